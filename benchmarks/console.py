@@ -9,11 +9,10 @@ import click
 import httpx
 import numpy as np
 
-from processors.categories import CATEGORIES
-from processors.judgement import pack_embedding
-from shutterline.cli.common import print_table
+from processors.judgement import CATEGORIES, pack_embedding
 from shutterline.client import Client
 from shutterline.demo.photos import showcase
+from shutterline.output import print_table
 from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
 from streams.services import Services

@@ -9,10 +9,10 @@ import click
 import pillow_heif
 from PIL import Image
 
-from processors.facts import read_photo
-from processors.pixels import encode_rendition, model_input, probe
-from shutterline.cli.common import print_table
-from shutterline.files import find_photos
+from processors.images.decode import encode_rendition, model_input, probe
+from processors.images.facts import read_photo
+from shutterline.offline.files import find_photos
+from shutterline.output import print_table
 
 COPIES = {
     "progressive JPEG": ("JPEG", {"quality": 92, "progressive": True}),

@@ -24,9 +24,9 @@ from models.bundle import Bundle, load_bundle
 from models.runtime import Model
 from models.triton.client import TritonRuntime
 from processors.cores import usable_cores
-from processors.facts import read_photo
-from shutterline.cli.common import print_table
-from shutterline.files import find_photos, read_file
+from processors.images.facts import read_photo
+from shutterline.offline.files import find_photos, read_file
+from shutterline.output import print_table
 from tests.triton_server import runtime_package, triton_server, why_no_triton
 
 PHOTOS_A_CALL = 8

@@ -14,10 +14,10 @@ from sklearn.metrics import adjusted_rand_score
 from models.bundle import load_bundle
 from models.runtime import Model
 from processors.search.groups import find_groups
-from processors.search.settings import SearchSettings
-from processors.tables import read_table
+from processors.settings import SearchSettings
+from processors.tables.reader import read_table
 from shutterline.cli.similar import readable
-from shutterline.files import find_photos, judge_files
+from shutterline.offline.files import find_photos, judge_files
 
 
 @click.command()

@@ -4,7 +4,7 @@ import click
 
 from benchmarks.load import throwaway_service
 from benchmarks.sizing import cpu_seconds, processes
-from shutterline.cli.common import print_table
+from shutterline.output import print_table
 from tests.faults.workload import pictures
 
 WATCHED = ("api", "worker", "decoders", "kafka", "redis")

@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from models.bundle import load_bundle
-from models.evaluation import auc, estimate, rank_correlation, share
+from models.evaluation.statistics import auc, estimate, rank_correlation, share
 from models.recipes import sources
 from models.runtime import Model
-from models.spoil import SPOILERS, resaved
+from models.training.spoil import SPOILERS, resaved
+from processors.images.decode import decode
 from processors.judgement import Judgement
-from processors.pixels import decode
-from shutterline.files import in_parallel
+from shutterline.offline.files import in_parallel
 
 Change = Callable[[Image.Image], Image.Image]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

@@ -17,12 +17,12 @@ from string import ascii_lowercase
 
 import click
 
+from models.training.listings.examples import EVENT_LIKE, OCCASIONS, written_names
 from processors.listings.classifier import Classifier
 from processors.listings.evaluation import Case, evaluate
-from processors.listings.examples import EVENT_LIKE, OCCASIONS, written_names
 from processors.listings.listing import Listing
-from processors.listings.settings import ListingSettings
 from processors.listings.words import family, split
+from processors.settings import ListingSettings
 
 
 def cpu_seconds(names: list[str]) -> float:

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
+from shutterline.service.status import photo_totals
 from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
-from shutterline.status import photo_totals
+from streams.pipeline import INPUTS
 from streams.services import Services
-from streams.stages import INPUTS
 
 UPLOADERS = 4
 

@@ -16,11 +16,11 @@ import click
 import numpy as np
 
 from models.bundle import load_bundle
-from models.embedding.features import Backbone
-from models.embedding.metric import Recipe, fit, steps_for
-from models.embedding.pairs import Pair, Shot, catalogue
-from models.embedding.recall import rank_products
-from models.embedding.train import MOST_ICONIC_VIEWS, VIEWS, Views, examples_of, look
+from models.evaluation.pairs import Pair, Shot, catalogue
+from models.evaluation.recall import rank_products
+from models.training.embedding.features import Backbone
+from models.training.embedding.metric import Recipe, fit, steps_for
+from models.training.embedding.train import MOST_ICONIC_VIEWS, VIEWS, Views, examples_of, look
 from processors.search.graph import Vectors, unit
 
 

@@ -18,17 +18,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.bundle import load_bundle
-from processors.facts import Facts
+from processors.images.facts import Facts
 from processors.judgement import Judgement, pack_embedding, unpack_embedding
 from processors.search.graph import Vectors, unit
 from processors.search.groups import find_groups
-from processors.search.settings import SearchSettings
+from processors.settings import SearchSettings
 from shutterline.settings import Settings
 from shutterline.stack.servers import local_redis
-from streams.api_keys import ApiKey
-from streams.blobs import MARKER
 from streams.events import PhotoAnalysed, PhotoUploaded
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
+from streams.storage.blobs import MARKER
 
 SUBJECT_SIMILARITY = 0.45
 CATEGORIES = ("food", "food", "food", "inside", "inside", "outside", "outside", "drink", "other", "menu")
@@ -118,8 +118,8 @@ def cpu_seconds(services: Services) -> float:
 
 def fill(services: Services, photos: int) -> tuple[Vectors, NDArray[np.int64]]:
     from streams.search.follow import follow
-    from streams.search.index import Index
     from streams.search.stage import STAGE
+    from streams.search.store import Index
 
     index = Index(services)
     vectors, subjects = synthetic(photos, index.manifest.embedding_size)
@@ -142,11 +142,11 @@ def fill(services: Services, photos: int) -> tuple[Vectors, NDArray[np.int64]]:
 @click.option("--redis", help="A Redis that is empty, or that an earlier run filled. By default one is started.")
 def answers(photos: int, queries: int, redis: str | None) -> None:
     """Index photos in a real Redis, group them, and time each kind of answer up to its JSON."""
-    from shutterline.search.groups import search_groups
-    from shutterline.search.matches import search
-    from shutterline.search.question import Query
-    from streams.search.index import Index
+    from shutterline.service.search.groups import search_groups
+    from shutterline.service.search.matches import search
+    from shutterline.service.search.query import Query
     from streams.search.regroup import regroup
+    from streams.search.store import Index
 
     with empty_service(redis) as services:
         vectors, subjects = fill(services, photos)

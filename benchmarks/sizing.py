@@ -15,12 +15,12 @@ import click
 import httpx
 import psutil
 
-from shutterline.cli.common import print_table
-from shutterline.files import find_photos
+from shutterline.offline.files import find_photos
+from shutterline.output import print_table
 from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
+from streams.pipeline import INPUTS
 from streams.services import Services
-from streams.stages import INPUTS
 
 WARM_UP = 40
 

@@ -19,8 +19,8 @@ from benchmarks.decoding import pillow
 from benchmarks.load import Load, distinct, throwaway_service
 from benchmarks.sizing import cpu_seconds
 from processors.cores import usable_cores
-from shutterline.cli.common import print_table
-from shutterline.files import find_photos
+from shutterline.offline.files import find_photos
+from shutterline.output import print_table
 from shutterline.stack.downloads import cached
 
 LISTINGS = 20

@@ -15,19 +15,19 @@ import click
 import numpy as np
 from pydantic import SecretStr
 
-from processors.facts import Facts
+from processors.images.facts import Facts
 from processors.judgement import Judgement
 from shutterline.api.spots import MapQuery, SpotQuery, find_spots, recommend_spots
 from shutterline.stack.servers import local_redis
-from streams.api_keys import ApiKey
+from streams.analyse.models import ModelInfo, Ranking
 from streams.config import Config
 from streams.events import PhotoAnalysed, PhotoUploaded
-from streams.photo import Photo
-from streams.ranking import ModelInfo, Ranking
+from streams.photos.state import Photo
 from streams.services import Services
 from streams.spots import jobs
-from streams.spots.ratings import update
 from streams.spots.stage import STAGE
+from streams.spots.store import update
+from streams.storage.api_keys import ApiKey
 
 MODEL = ModelInfo(version="synthetic", labels=("outside",), duplicate_similarity=0.9, files=())
 PROBE = 10 * STAGE.batch_size

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, SecretStr
 
 from shutterline.settings import Settings
-from streams.stages import TOPICS
+from streams.pipeline import TOPICS
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The table below is written by `make schemas`. -->\n"

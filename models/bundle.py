@@ -2,25 +2,30 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
+from platformdirs import user_cache_path
 from pydantic import ValidationError
 
-from models.cache import cache_folder
 from models.manifest import FORMAT, Manifest
 from processors.errors import InputError, explain
-from processors.logo import histogram_entropy
-from processors.pixels import model_input
+from processors.images.decode import model_input
+from processors.scoring import histogram_entropy
 
 SHIPPED = Path(__file__).parent / "bundles"
 MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER = "manifest.json", "model.onnx", "text.onnx", "tokenizer.json"
@@ -49,9 +54,7 @@ class Bundle:
 
     def path(self, file: str) -> Path:
         if self.on_demand and not self.folder.is_dir():
-            from models.download import install_accurate
-
-            install_accurate(self.folder)
+            _install_accurate(self.folder)
         return self.folder / file
 
     def prepare(self, image: Image.Image) -> ModelInput:
@@ -119,3 +122,29 @@ def derive_bundle(base: Bundle, folder: Path, network: bytes, **changes: Any) ->
     manifest = Manifest.model_validate(fields)
     extras = {name: base.path(name) for name in (TEXT_NETWORK, TOKENIZER)} if manifest.text_tower else {}
     return write_bundle(folder, network, manifest, extras)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SHUTTERLINE_CACHE") or user_cache_path("shutterline")).expanduser().resolve()
+
+
+def _install_accurate(folder: Path) -> None:
+    """Convert in a child process, which keeps PyTorch out of this one. Of several callers, one converts."""
+    needs_extra("accurate", "torch", "transformers", "onnxscript")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if folder.is_dir():
+            return
+        print("Downloading SigLIP (800 MB) and converting it. This is done once.", file=sys.stderr, flush=True)
+        # -P: a folder named `models` in the working directory must not shadow this package.
+        command = [sys.executable, "-P", "-m", "models.training.accurate", str(folder)]
+        if subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
+            raise InputError(
+                "could not download and convert the accurate model from huggingface.co. Check the connection, "
+                f"set HF_ENDPOINT to a mirror, or copy the folder {folder} from another machine"
+            )
+
+
+def needs_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(f"this needs {' and '.join(missing)}: install Shutterline with its `{extra}` extra")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from processors.logo import LogoClassifier
 from processors.record import Fraction, Record
+from processors.scoring import LogoClassifier
 
 FORMAT = 1
 MAX_LABELS = 100

@@ -14,11 +14,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from models.bundle import TEXT_NETWORK, TOKENIZER, Bundle, ModelInput, read_manifest
-from models.extras import needs_extra
-from processors.categories import choose_category
+from models.bundle import TEXT_NETWORK, TOKENIZER, Bundle, ModelInput, needs_extra, read_manifest
 from processors.errors import InputError
-from processors.judgement import Judgement, pack_embedding
+from processors.judgement import Judgement, choose_category, pack_embedding
 
 Outputs = dict[str, NDArray[Any]]
 OUTPUTS = ["scores", "categories", "embedding"]

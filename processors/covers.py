@@ -1,61 +1,26 @@
 """Choose a listing's covers: a pure function of each category's top candidates, with ties broken by ID."""
 
 import heapq
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, cycle, islice, takewhile, tee
-from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator
 
-from processors.fingerprint import same_picture
+from processors.images.fingerprint import same_picture
 from processors.judgement import Judgement
-from processors.record import Fraction, Record
+from processors.record import Record
 from processors.scoring import Score
+from processors.settings import CoverSettings
 
 # How far down a category the choice looks for another photographer, and past near-duplicates.
 # They bound its cost, whatever the size of the listing.
 LOOKAHEAD = 50
 DEPTH = 500
-
-MIXES: dict[str, tuple[str, ...]] = {
-    "restaurant": ("food", "inside", "food", "outside", "drink", "food"),
-    "coffee_shop": ("drink", "inside", "food", "outside", "drink", "inside"),
-    "bar": ("drink", "inside", "outside", "drink", "food", "inside"),
-    "default": ("outside", "inside", "food", "other", "drink", "inside"),
-}
-_SYNONYMS = {"cafe": "coffee_shop", "café": "coffee_shop", "coffee": "coffee_shop", "coffeeshop": "coffee_shop"}
-_SYNONYMS |= {"pub": "bar", "bars": "bar", "restaurants": "restaurant"}
-
-
-def _spelling(business_type: str) -> str:
-    return re.sub(r"[\s_-]+", "_", business_type.strip().casefold())
-
-
-class CoverSettings(Record):
-    count: int = Field(6, ge=1, le=50)
-    """How many covers a listing has."""
-    per_photographer: int = Field(2, ge=1)
-    """The most covers by one known photographer, while others have photos worth showing."""
-    worth_showing: Fraction = 0.3
-    """For variety's sake, a photo must reach this share of the listing's best score."""
-    mixes: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=lambda: dict(MIXES))
-    """For each type of business, the categories that get a place, in order. Adds to the built-in mixes."""
-
-    @field_validator("mixes")
-    @classmethod
-    def _with_built_in(cls, mixes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-        return MIXES | {_spelling(name): mix for name, mix in mixes.items()}
-
-    def mix_name(self, business_type: str | None) -> str:
-        name = _spelling(business_type or "")
-        return name if name in self.mixes else _SYNONYMS.get(name, "default")
 
 
 @dataclass(frozen=True)

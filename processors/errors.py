@@ -1,4 +1,4 @@
-"""The two kinds of failure: one is never retried, the other always is."""
+"""The two kinds of failure: an `InputError` is never retried, and `Unavailable` always is."""
 
 from pydantic import ValidationError
 
@@ -9,6 +9,18 @@ class InputError(Exception):
 
 class Unavailable(Exception):
     """A server that the work needs is down or not ready. Workers wait and try again; the API answers 503."""
+
+
+class NotFound(InputError):
+    """Nothing has the ID that was given. The API answers 404."""
+
+
+class Conflict(InputError):
+    """The request does not fit the present state. The API answers 409."""
+
+
+class Forbidden(InputError):
+    """The caller's key does not allow it. The API answers 403."""
 
 
 def explain(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """What one pass of the CNN says about a photo."""
 
 import base64
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -41,3 +42,13 @@ class Judgement(Record):
     @property
     def vector(self) -> NDArray[np.float32]:
         return unpack_embedding(self.embedding)
+
+
+CATEGORIES = ("food", "drink", "inside", "outside", "menu", "other")
+"""The labels of the shipped bundles. `train categories` makes a bundle with others."""
+
+
+def choose_category(logits: NDArray[np.floating], labels: Sequence[str]) -> tuple[str, float]:
+    """The likeliest label and its probability."""
+    best = int(logits.argmax())
+    return labels[best], float(1 / np.exp(logits - logits[best]).sum())

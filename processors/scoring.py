@@ -1,30 +1,19 @@
 """From the model's raw signals to a photo's score, with the reason for each change."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field
+import numpy as np
+from PIL import Image
 
 from processors.judgement import Judgement
-from processors.record import Fraction, Record
-from processors.resolution import resolution_factor
+from processors.record import Record
+from processors.settings import ScoringSettings
 
 LOGO_FROM = 0.5
 # The penalty grows over this range of probabilities, so that a borderline photo's score does not jump.
 _LOGO_RAMP = (0.3, 0.7)
-
-
-class ScoringSettings(Record):
-    logo_penalty: Fraction = 0.9
-    """The share of its quality that a clear logo or text poster loses."""
-    full_side: int = Field(400, ge=1)
-    """A photo whose short side has fewer pixels is lowered in proportion."""
-    tiny_side: int = Field(250, ge=0)
-    """A photo whose short side has fewer pixels is a cover only when nothing else is left."""
-    vote_cap: Fraction = 0.05
-    """The most that votes add to a score."""
-    votes_for_half: int = Field(10, ge=1)
-    """How many votes earn half of the cap."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +58,26 @@ def score_photo(judgement: Judgement, width: int, height: int, settings: Scoring
         is_logo=judgement.logo >= LOGO_FROM,
         is_tiny=min(width, height) < settings.tiny_side,
     )
+
+
+def resolution_factor(width: int, height: int, full_side: int) -> float:
+    """1 from a short side of `full_side` pixels, falling in proportion below it."""
+    return min(1.0, min(width, height) / full_side)
+
+
+def histogram_entropy(image: Image.Image) -> float:
+    """Bits a pixel, 0 to 8. A few flat colours give 1 to 4, and photographs about 7."""
+    counts = np.array(image.convert("L").histogram(), dtype=np.float64)
+    shares = counts[counts > 0] / counts.sum()
+    return float(shares @ -np.log2(shares))
+
+
+class LogoClassifier(Record):
+    """Entropy alone mistakes night shots and products on white for logos, and misses posters."""
+
+    cnn: float
+    entropy: float
+    offset: float
+
+    def probability(self, cnn_logit: float, entropy: float) -> float:
+        return 0.5 + 0.5 * math.tanh((self.cnn * cnn_logit + self.entropy * entropy + self.offset) / 2)

@@ -5,17 +5,16 @@ from datetime import UTC, datetime
 from typing import Any, Literal, cast
 from urllib.parse import quote
 
-from processors.errors import InputError
+from processors.errors import Forbidden, InputError, NotFound
 from processors.record import Record
-from shutterline.errors import Forbidden, NotFound
-from shutterline.views import StoredPhotoView, analysis_fields
-from streams.api_keys import ApiKey
-from streams.blobs import MissingBlob
-from streams.covers import stored_covers
+from shutterline.service.views import StoredPhotoView, analysis_fields
+from streams.analyse.models import Ranking
+from streams.covers.store import stored_covers
 from streams.events import MICROSECONDS
-from streams.photo import Photo
-from streams.ranking import Ranking
+from streams.photos.state import Photo
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
+from streams.storage.blobs import MissingBlob
 
 MAX_PAGE = 200
 Order = Literal["score", "votes", "newest", "hidden"]

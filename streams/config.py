@@ -5,13 +5,15 @@ from typing import Literal
 
 from pydantic import Field, SecretStr
 
-from processors.covers import CoverSettings
-from processors.listings.settings import ListingSettings
-from processors.pixels import ImageLimits
 from processors.record import Record
-from processors.scoring import ScoringSettings
-from processors.search.settings import SearchSettings
-from processors.spots.settings import SpotSettings
+from processors.settings import (
+    CoverSettings,
+    ImageLimits,
+    ListingSettings,
+    ScoringSettings,
+    SearchSettings,
+    SpotSettings,
+)
 
 
 class Tls(Record):

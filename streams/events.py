@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from processors.covers import Cover
-from processors.facts import Facts
+from processors.images.facts import Facts
 from processors.judgement import Judgement
 from processors.listings.listing import Listing
 from processors.record import Id, Latitude, Longitude, Record
-from streams.formats import FORMAT
+from streams.storage.formats import FORMAT
 
 MICROSECONDS = 1_000_000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streams.photo import Photo
+from streams.photos.state import Photo
 from streams.services import Services
 
 

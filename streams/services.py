@@ -15,14 +15,14 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from processors.errors import InputError, Unavailable
-from streams.blobs import MARKER, UNMARKED, Blobs, MissingBlob, open_blobs
+from streams.analyse.models import Models
 from streams.config import Config
-from streams.formats import FORMAT, check_format
-from streams.kafka import Admin, Publisher
-from streams.keys import Keys
-from streams.photos import Photos
-from streams.ranking import Models
-from streams.redis_steps import clock
+from streams.photos.store import Photos
+from streams.runtime.kafka import Admin, Publisher
+from streams.storage.blobs import MARKER, UNMARKED, Blobs, MissingBlob, open_blobs
+from streams.storage.formats import FORMAT, check_format
+from streams.storage.keys import Keys
+from streams.storage.redis import clock
 from streams.topics import Topic
 
 # What a server's trouble raises, as against an event's own fault.

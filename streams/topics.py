@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from processors.errors import InputError, explain
 from streams import events
 from streams.events import Event
-from streams.formats import check_format
+from streams.storage.formats import check_format
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from processors.search.graph import unit
 from streams.search.follow import follow
-from streams.search.index import Index
+from streams.search.store import Index
 from tests.support import analysed
 
 

@@ -60,11 +60,11 @@ def analysed(
     photo, listing="cafe", *, model, quality=0.5, category="food", logo=0.0, vector=None, size=(1200, 900), **upload
 ):
     """A `PhotoAnalysed` with made-up signals, for tests of what follows analysis. Keywords go to the upload."""
-    from processors.facts import Facts
-    from processors.fingerprint import fingerprint
+    from processors.images.facts import Facts
+    from processors.images.fingerprint import fingerprint
     from processors.judgement import Judgement, pack_embedding
-    from streams.blobs import blob_key
     from streams.events import PhotoAnalysed, PhotoUploaded
+    from streams.storage.blobs import blob_key
 
     random = np.random.default_rng(list(photo.encode()))
     revision = upload.pop("revision", None) or next(_revisions)
@@ -137,7 +137,7 @@ class Running:
 
     def drain(self):
         """Wait until every stage has committed all its events."""
-        from streams.stages import INPUTS
+        from streams.pipeline import INPUTS
 
         eventually(lambda: not any(any(self.services.admin.lag(INPUTS).values()) for _ in range(2)), 240)
 
@@ -161,7 +161,7 @@ def read_topic(services, topic):
     """Every record on a topic, as another system would read it: a list of (key, parsed JSON)."""
     from confluent_kafka import Consumer, TopicPartition
 
-    from streams.kafka import client_settings, prefixed
+    from streams.runtime.kafka import client_settings, prefixed
 
     first, end = services.admin.bounds([topic])
     records = []

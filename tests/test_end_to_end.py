@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from prometheus_client.parser import text_string_to_metric_families
 
 from models.bundle import load_bundle
-from streams.kafka import prefixed
+from streams.runtime.kafka import prefixed
 from tests.support import eventually, json_lines, read_topic, real_photo, running_service, shutterline, unique
 from tests.triton_server import triton_server
 
@@ -30,7 +30,7 @@ def produce(service, topic, value):
 
 
 def blobs_of(service, photo):
-    from streams.blobs import blob_owner
+    from streams.storage.blobs import blob_owner
 
     keys = [*service.services.blobs.list("originals"), *service.services.blobs.list("renditions")]
     return [key for key in keys if blob_owner(key)[0] == photo]

@@ -13,9 +13,9 @@ import pytest
 
 from processors.errors import InputError
 from shutterline.stack.servers import kafka_server, local_server, redis_server
-from streams.dead_letters import list_letters
+from streams.pipeline import INPUTS
+from streams.runtime.dead_letters import list_letters
 from streams.services import OUTAGES, Services
-from streams.stages import INPUTS
 from tests.support import eventually, read_topic, real_photo, running_service
 
 # No file is known to crash or hang these decoders, so each child process is given two that do, and a consumer that
@@ -23,11 +23,11 @@ from tests.support import eventually, read_topic, real_photo, running_service
 SABOTAGE = """
 import os, sys, time
 
-if "streams.decoders" in sys.orig_argv:
+if "streams.analyse.decoders" in sys.orig_argv:
     import ctypes
-    import processors.facts
+    import processors.images.facts
 
-    read_photo = processors.facts.read_photo
+    read_photo = processors.images.facts.read_photo
 
     def sabotaged(data, limits):
         if b"crash the decoder" in data:
@@ -36,7 +36,7 @@ if "streams.decoders" in sys.orig_argv:
             time.sleep(3600)
         return read_photo(data, limits)
 
-    processors.facts.read_photo = sabotaged
+    processors.images.facts.read_photo = sabotaged
 elif "worker" in sys.orig_argv:
     import asyncio
     from faust.transport.consumer import Consumer

@@ -8,8 +8,8 @@ import pytest
 
 from models.bundle import derive_bundle, load_bundle
 from processors.errors import InputError
-from streams import backup
-from streams.api_keys import create_key, list_keys, revoke_key
+from streams.storage import backup
+from streams.storage.api_keys import create_key, list_keys, revoke_key
 from tests.support import analysed, eventually, real_photo, running_service, shutterline
 
 NAMES = ("coffee", "astronaut", "rocket", "chelsea")

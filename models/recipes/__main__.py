@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from models.bundle import MANIFEST, check_vacant, write_bundle
-from models.evaluation import estimate, rank_correlation
+from models.evaluation.statistics import estimate, rank_correlation
 from models.manifest import Blend, Manifest
 from models.recipes import prompts, sources, views
 from models.recipes.calibration import calibrate_bundle
@@ -24,10 +24,10 @@ from models.recipes.whitening import fit_embedding
 from models.training import accurate, network
 from models.training.export import export_network
 from models.training.siglip import REVISION
-from processors.categories import CATEGORIES
 from processors.cores import usable_cores
 from processors.errors import InputError
-from processors.logo import histogram_entropy
+from processors.judgement import CATEGORIES
+from processors.scoring import histogram_entropy
 
 MIX = Blend(technical=0.38, appeal=0.57, camera=0.05)
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from models.calibrate import calibrate
 from models.manifest import Blend, Calibration
 from models.recipes.opinions import Array
 from models.recipes.sources import SOURCES, ratings, source_of, validation
-from processors.logo import LogoClassifier
+from models.training.calibrate import calibrate
+from processors.scoring import LogoClassifier
 
 GOOD_RATING = 5
 

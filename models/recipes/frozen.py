@@ -18,8 +18,8 @@ from models.runtime import open_session
 from models.training.export import pool_globally
 from models.training.network import BACKBONE, Frozen, Trunk
 from models.training.onnx_export import to_onnx
-from processors.logo import histogram_entropy
-from processors.pixels import model_input
+from processors.images.decode import model_input
+from processors.scoring import histogram_entropy
 
 SHARD = 500
 

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from models.spoil import resaved
+from models.training.spoil import resaved
 
 WORDS = (
     "open closed sale happy hour tonight live music special offer free delivery new grand opening now hiring "

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from models.recipes import prompts
 from models.recipes.sources import HELD_OUT, SOURCES, source_of, spoiled, validation
-from processors.categories import CATEGORIES
+from processors.judgement import CATEGORIES
 
 Array = NDArray[Any]
 EMBEDDING = 768

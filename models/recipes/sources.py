@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from models.recipes.views import DRAWN, seed_of
-from models.spoil import SPOILERS
+from models.training.spoil import SPOILERS
 from processors.errors import InputError
 
 BIQ = "biq2021"

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from models.recipes.frozen import trunk_session
 from models.recipes.views import SIZE, picture, seed_of
-from models.spoil import resaved
 from models.training.network import Frozen, Heads
-from processors.pixels import model_input
+from models.training.spoil import resaved
+from processors.images.decode import model_input
 
 STIFFNESS = 10
 

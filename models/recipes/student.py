@@ -14,10 +14,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from models.recipes.frozen import load_frozen, load_maps
 from models.recipes.opinions import EMBEDDING, Array
 from models.recipes.sources import SOURCES, source_of, student_views, validation
-from models.spoil import SPOILERS
 from models.training.accurate import AccurateHeads
 from models.training.network import HIDDEN, POOLED, Frozen, Heads
-from processors.categories import CATEGORIES
+from models.training.spoil import SPOILERS
+from processors.judgement import CATEGORIES
 
 HINTS = 64  # Principal components of the teacher's embedding. Learning them too teaches what a photo shows.
 

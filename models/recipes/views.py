@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from models.recipes.graphics import logo_on_a_ground, text_poster
-from models.spoil import SPOILERS, resaved
-from processors.pixels import decode, model_input
+from models.training.spoil import SPOILERS, resaved
+from processors.images.decode import decode, model_input
 
 SIZE = 224
 DRAWN = "drawn"  # A source with no files: posters drawn from their name.

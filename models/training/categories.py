@@ -14,8 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from models.bundle import Bundle, derive_bundle
-from models.graph import expose, layer_input, prune
 from models.runtime import open_session
+from models.training.graph import expose, layer_input, prune
 
 LEAST_PER_LABEL = 5
 STRENGTH = 30  # The inverse of the penalty, for features of length about 1.

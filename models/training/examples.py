@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from processors.errors import InputError
-from processors.exif import Exif
+from processors.images.exif import Exif
 
 LEAST_PER_CLASS = 10
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.12, 2500  # For each held-out split, of each class.

@@ -6,11 +6,11 @@ import onnx
 import torch
 
 from models.bundle import Bundle
-from models.graph import halve_weights, prune, read_weights
 from models.runtime import OUTPUTS
+from models.training.graph import halve_weights, prune, read_weights
 from models.training.network import Heads, Network, fold_batch_norms
 from models.training.onnx_export import to_onnx
-from processors.categories import CATEGORIES
+from processors.judgement import CATEGORIES
 
 
 def pool_globally(model: onnx.ModelProto) -> None:

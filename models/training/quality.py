@@ -19,15 +19,15 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, normalize
 
 from models.bundle import Bundle, derive_bundle
-from models.calibrate import calibrate
-from models.graph import replace_weights
 from models.manifest import Blend
-from models.spoil import resaved
+from models.training.calibrate import calibrate
 from models.training.examples import Example, Splits
 from models.training.export import load_network
+from models.training.graph import replace_weights
 from models.training.network import Network
+from models.training.spoil import resaved
 from processors.errors import InputError
-from processors.pixels import model_input
+from processors.images.decode import model_input
 
 CHECKPOINT_FORMAT = 1
 CHECKPOINT_STEPS = 50

@@ -12,9 +12,9 @@ import numpy as np
 from processors.listings.features import MEANINGS, PRIORS, SIGNS, Quantities, features, quantities
 from processors.listings.listing import Listing
 from processors.listings.names import Floats, load_names
-from processors.listings.settings import ListingSettings
 from processors.listings.words import general, split
 from processors.record import Record
+from processors.settings import ListingSettings
 
 # An assumed likelihood is worth this many decisions.
 PRIOR_DECISIONS = 50

@@ -7,9 +7,9 @@ from functools import lru_cache
 from math import ceil
 
 from processors.listings.listing import Listing
-from processors.listings.settings import ListingSettings
 from processors.listings.words import fold
 from processors.record import Record
+from processors.settings import ListingSettings
 
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"

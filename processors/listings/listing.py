@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
-from processors.cells import parse_time
 from processors.record import Latitude, Longitude, Record
+from processors.tables.values import parse_time
 
 MAX_BATCH = 500
 MAX_REVIEW_DATES = 10_000

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from processors.cells import parse_flag, parse_number, parse_time
 from processors.errors import InputError, explain
 from processors.listings.listing import Listing
-from processors.tables import MISSING, Row, read_table
+from processors.tables.reader import MISSING, Row, read_table
+from processors.tables.values import parse_flag, parse_number, parse_time
 
 FIELDS = {
     "name": ["listing name", "business name", "event name", "title", "event title", "display name", "dba"],

@@ -1,0 +1,1 @@
+"""Neighbours, groups, regions and words: the mathematics of visual search."""

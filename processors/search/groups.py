@@ -15,8 +15,8 @@ from processors.search.affinity import find_exemplars
 from processors.search.graph import Graph, Nodes, Vectors, contract, nearest_neighbours, paired_products, unit
 from processors.search.lasting import most_lasting
 from processors.search.scale import Scale
-from processors.search.settings import SearchSettings
 from processors.search.words import text_vectors
+from processors.settings import SearchSettings
 
 RUNGS = 24
 CENTRING = 0.5

@@ -6,8 +6,9 @@ from PIL import Image
 from pydantic import Field
 
 from processors.errors import InputError
-from processors.pixels import ImageLimits, decode, probe
+from processors.images.decode import decode, probe
 from processors.record import Record
+from processors.settings import ImageLimits
 
 SCENE_GRIDS = (2, 3)
 """Each grid of n by n crops overlaps, so an object that one crop cuts lies whole in another."""

@@ -1,0 +1,1 @@
+"""Ratings of places, and the recommenders of photo spots."""

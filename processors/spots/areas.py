@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from processors.record import Latitude, Longitude, Record
-from processors.spots.cells import EARTH_RADIUS, Floats, bounds, cell_degrees, metres_between, unit_vectors
+from processors.spots.geohash import EARTH_RADIUS, Floats, bounds, cell_degrees, metres_between, unit_vectors
 
 
 class Box(Record):

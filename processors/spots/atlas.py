@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.spots.cells import Floats, arc_metres, cell_metres, centres, unit_vectors
+from processors.settings import SpotSettings
+from processors.spots.geohash import Floats, arc_metres, cell_metres, centres, unit_vectors
 from processors.spots.ratings import Frequencies, Visits, with_virtual
-from processors.spots.settings import SpotSettings
 
 Indices = NDArray[np.intp]
 

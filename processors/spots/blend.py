@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from processors.errors import InputError
 from processors.record import Record
+from processors.settings import SpotSettings
 from processors.spots.areas import Area
 from processors.spots.atlas import Atlas, Indices, favourites, highest
-from processors.spots.cells import Floats, cell_metres, centres, metres_between, unit_vectors
 from processors.spots.choice import Choice, fit_weights
+from processors.spots.geohash import Floats, cell_metres, centres, metres_between, unit_vectors
 from processors.spots.holdout import draw, hold_out
 from processors.spots.ratings import Frequencies, Visits
-from processors.spots.settings import SpotSettings
 
 FORMAT = 1
 SIGNALS = ("popularity", "crowding", "pull", "remoteness", "affinity")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.spots.cells import Floats
+from processors.spots.geohash import Floats
 
 PRIOR_PRECISION = 25.0
 """Before any data, each weight is taken to lie within about 0.2 of its prior."""

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from processors.settings import SpotSettings
 from processors.spots.atlas import Atlas, favourites
 from processors.spots.blend import Blend
-from processors.spots.cells import Floats, centres, unit_vectors
+from processors.spots.geohash import Floats, centres, unit_vectors
 from processors.spots.ratings import Visits, five_scale, unit_scale, with_virtual
-from processors.spots.settings import SpotSettings
 from processors.spots.svd import factorise
 
 Recommender = Callable[[str, int], list[str]]

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 
 from processors.record import Record
-from processors.spots.cells import reach
+from processors.spots.geohash import reach
 
 Frequencies = Mapping[str, int]
 """A user's count of photos in each cell."""

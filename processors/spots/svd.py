@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.spots.cells import Floats
+from processors.spots.geohash import Floats
 
 FACTORS = 20
 EPOCHS = 20

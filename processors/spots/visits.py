@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from processors.cells import parse_number
 from processors.errors import InputError
-from processors.spots.cells import cell_of
+from processors.spots.geohash import cell_of
 from processors.spots.ratings import Visits
-from processors.tables import Row, read_table
+from processors.tables.reader import Row, read_table
+from processors.tables.values import parse_number
 
 COLUMNS = {
     "user": ["user_id", "username", "uid", "owner", "owner_id", "nsid", "user_nsid", "photographer", "author"],

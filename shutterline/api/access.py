@@ -9,11 +9,10 @@ from fastapi import Depends, HTTPException, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from processors.errors import Unavailable
-from shutterline.errors import Forbidden
+from processors.errors import Forbidden, Unavailable
 from shutterline.settings import Settings
-from streams.api_keys import ApiKey, Scope, find_key
 from streams.services import Services
+from streams.storage.api_keys import ApiKey, Scope, find_key
 
 _BURST_SECONDS = 10
 _bearer = HTTPBearer(auto_error=False, scheme_name="key", description="An API key, from `shutterline keys create`.")

@@ -18,8 +18,8 @@ from shutterline.api.access import Gate
 from shutterline.api.bodies import BodyLimits
 from shutterline.settings import Settings
 from streams import metrics
+from streams.pipeline import TOPICS
 from streams.services import Services, waiting_out_outages
-from streams.stages import TOPICS
 
 ROUTERS = (
     photos.router,

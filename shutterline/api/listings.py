@@ -5,17 +5,17 @@ from typing import Annotated, Literal
 from fastapi import APIRouter
 from pydantic import Field
 
+from processors.errors import NotFound
 from processors.listings.evaluation import Report, evaluate
 from processors.listings.listing import MAX_BATCH, Listing, Moment
 from processors.record import Fraction, Id, Record
 from shutterline.api.access import Reviewer, Service, Uploader, needs
 from shutterline.api.photos import Limit, Offset
-from shutterline.errors import NotFound
-from streams.api_keys import ApiKey
 from streams.events import Word
 from streams.listings import review
 from streams.listings.events import Decision, Reason
 from streams.listings.review import ListingPage, ListingView, ReviewSummary, View
+from streams.storage.api_keys import ApiKey
 
 router = APIRouter(prefix="/v1", tags=["listings"])
 

@@ -11,16 +11,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Metric, generate_la
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from processors.errors import Unavailable
+from processors.errors import NotFound, Unavailable
 from processors.record import Record
-from shutterline import status
 from shutterline.api.access import Admin, Reader, Service
 from shutterline.api.photos import Limit, Offset
-from shutterline.errors import NotFound
-from streams import dead_letters, metrics
+from shutterline.service import status
+from streams import metrics
 from streams.events import DeadLetter
+from streams.pipeline import STAGES
+from streams.runtime import dead_letters
 from streams.services import OUTAGES, Services
-from streams.stages import STAGES
 
 router = APIRouter(tags=["operations"])
 

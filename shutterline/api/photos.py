@@ -5,14 +5,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from processors.measures import Measures, measure
-from processors.pixels import decode
+from processors.images.decode import decode
+from processors.images.measures import Measures, measure
 from processors.record import Id, Record
-from shutterline import actions, queries
+from shutterline import queries
 from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
 from shutterline.queries import MAX_PAGE, ListingCovers, ListingSummary, Order, PhotoPage
-from shutterline.views import StoredPhotoView
+from shutterline.service import photos
+from shutterline.service.views import StoredPhotoView
 
 router = APIRouter(prefix="/v1", tags=["photos"])
 
@@ -37,11 +38,11 @@ class Listings(Record):
     listings: list[ListingSummary]
 
 
-@router.post("/listings/{listing}/photos", status_code=202, openapi_extra=picture_body(actions.UploadFields))
+@router.post("/listings/{listing}/photos", status_code=202, openapi_extra=picture_body(photos.UploadFields))
 async def upload_photo(listing: Id, request: Request, services: Service, _: Uploader) -> Accepted:
     """Accept a photo. The answer comes once its blob and its event are durable."""
-    data, fields = await read_picture(request, actions.UploadFields)
-    photo = await run_in_threadpool(actions.upload_photo, services, listing, data, fields)
+    data, fields = await read_picture(request, photos.UploadFields)
+    photo = await run_in_threadpool(photos.upload_photo, services, listing, data, fields)
     return Accepted(id=photo.id, status=photo.status if photo.exists else "deleted")
 
 
@@ -108,28 +109,28 @@ def get_measures(id: Id, services: Service, caller: Reader) -> Measures:
 
 
 @router.patch("/photos/{id}", status_code=202)
-def edit_photo(id: Id, edit: actions.Edit, services: Service, _: Uploader) -> Accepted:
+def edit_photo(id: Id, edit: photos.Edit, services: Service, _: Uploader) -> Accepted:
     """Pin, hide or set the total of votes."""
-    photo = actions.edit_photo(services, id, edit)
+    photo = photos.edit_photo(services, id, edit)
     return Accepted(id=id, status=photo.status if photo.exists else "deleted")
 
 
 @router.delete("/photos/{id}", status_code=202)
 def delete_photo(id: Id, services: Service, _: Uploader) -> Accepted:
     """It is gone from every answer at once, and from the blob store within seconds."""
-    actions.delete_photo(services, id)
+    photos.delete_photo(services, id)
     return Accepted(id=id, status="deleted")
 
 
 @router.delete("/users/{user}", status_code=202)
 def erase_user(user: Id, services: Service, _: Admin) -> Accepted:
     """Delete every photo that the user has uploaded, and all that was derived from them."""
-    actions.erase_user(services, user)
+    photos.erase_user(services, user)
     return Accepted(id=user, status="deleted")
 
 
 @router.delete("/listings/{listing}", status_code=202)
 def erase_listing(listing: Id, services: Service, _: Admin) -> Accepted:
     """Delete a listing, its review and every photo uploaded to it."""
-    actions.erase_listing(services, listing)
+    photos.erase_listing(services, listing)
     return Accepted(id=listing, status="deleted")

@@ -12,10 +12,9 @@ from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from processors.errors import InputError, Unavailable
-from processors.pixels import Rejected
+from processors.errors import Conflict, Forbidden, InputError, NotFound, Unavailable
+from processors.images.decode import Rejected
 from processors.record import Record
-from shutterline.errors import Conflict, Forbidden, NotFound
 
 log = structlog.get_logger(__name__)
 

@@ -9,10 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from processors.record import Id
 from shutterline.api.access import Reader, Service
 from shutterline.api.bodies import picture_body, read_picture
-from shutterline.search import groups, matches
-from shutterline.search.groups import Group, Groups, MemberQuery
-from shutterline.search.matches import Matches
-from shutterline.search.question import PictureQuery, Query
+from shutterline.service.search import groups, matches
+from shutterline.service.search.groups import Group, Groups, MemberQuery
+from shutterline.service.search.matches import Matches
+from shutterline.service.search.query import PictureQuery, Query
 
 router = APIRouter(prefix="/v1", tags=["search"])
 

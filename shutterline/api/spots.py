@@ -12,13 +12,13 @@ from processors.errors import InputError, explain
 from processors.record import Id, Latitude, Longitude, Record
 from processors.spots.areas import Area, Box, Circle
 from processors.spots.blend import Reason
-from processors.spots.cells import bounds, centre, centres
+from processors.spots.geohash import bounds, centre, centres
 from processors.spots.ratings import Rating
 from shutterline.api.access import Personal, Reader, Service
 from shutterline.queries import MAX_PAGE
 from streams.spots import queries
 from streams.spots.queries import Spot, SpotPhoto
-from streams.spots.ratings import BEST, user_ratings
+from streams.spots.store import BEST, user_ratings
 
 router = APIRouter(prefix="/v1", tags=["spots"])
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from shutterline.cli.common import note
 from shutterline.cli.connect import connected
-from streams.backup import back_up
+from shutterline.output import note
+from streams.storage.backup import back_up
 
 
 @click.command()

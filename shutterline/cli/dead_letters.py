@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 import click
 
 from processors.errors import InputError
-from shutterline.cli.common import json_option, note, print_json, print_table
 from shutterline.cli.connect import connected
-from streams import dead_letters
+from shutterline.cli.options import json_option
+from shutterline.output import note, print_json, print_table
 from streams.events import DeadLetter
+from streams.runtime import dead_letters
 from streams.services import Services
 
 ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...")

@@ -20,19 +20,19 @@ from confluent_kafka.admin import AdminClient
 from redis import RedisError
 
 from processors.errors import InputError, Unavailable
-from processors.pixels import Rejected, decode
-from shutterline.cli.common import note, print_table, progress
+from processors.images.decode import Rejected, decode
 from shutterline.cli.upload import listings_of
 from shutterline.client import Client, Refused
 from shutterline.demo.listings import listings
 from shutterline.demo.photos import Upload, extras, showcase, traps
-from shutterline.files import in_parallel, read_file
+from shutterline.offline.files import in_parallel, read_file
+from shutterline.output import note, print_table, progress
 from shutterline.settings import Settings, load_settings
 from shutterline.stack.supervisor import Stack
-from streams.kafka import client_settings, prefixed
-from streams.keys import Keys
+from streams.pipeline import TOPICS
+from streams.runtime.kafka import client_settings, prefixed
 from streams.services import Services, open_redis
-from streams.stages import TOPICS
+from streams.storage.keys import Keys
 from streams.topics import PHOTOS_UPLOADED, Message
 
 LISTINGS_PRINTED = 5

@@ -10,14 +10,15 @@ from redis import RedisError
 
 from models.bundle import load_bundle
 from processors.errors import InputError, Unavailable
-from shutterline.cli.common import json_option, model_option, print_json, print_table
+from shutterline.cli.options import json_option, model_option
 from shutterline.client import Client
+from shutterline.output import print_json, print_table
 from shutterline.settings import Settings, service_settings, unknown_variables
-from streams.kafka import prefixed
+from streams.analyse.models import open_model, try_model
 from streams.logs import configure_logs
-from streams.ranking import open_model, try_model
+from streams.pipeline import INPUTS, TOPICS
+from streams.runtime.kafka import prefixed
 from streams.services import Services
-from streams.stages import INPUTS, TOPICS
 
 
 class Advice(Exception):

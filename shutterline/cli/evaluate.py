@@ -6,18 +6,18 @@ from pathlib import Path
 import click
 import numpy as np
 
-from models.bundle import Bundle, load_bundle
-from models.evaluation import Array, Statistic, auc, estimate, rank_correlation, share, worst_mistakes
-from models.extras import needs_extra
+from models.bundle import Bundle, load_bundle, needs_extra
+from models.evaluation.statistics import Array, Statistic, auc, estimate, rank_correlation, share, worst_mistakes
 from models.runtime import Model
 from processors.errors import InputError
-from processors.headers import ImageLimits
-from processors.pixels import decode
-from shutterline.cli.common import json_option, note, print_json, print_table
-from shutterline.files import Refused, judge_files, read_file
-from shutterline.judged_photos import good_and_bad, read_ratings
+from processors.images.decode import decode
+from processors.settings import ImageLimits
+from shutterline.cli.options import json_option
+from shutterline.offline.files import Refused, judge_files, read_file
+from shutterline.offline.judged_photos import good_and_bad, read_ratings
+from shutterline.offline.sheets import Section, Tile, thumbnail, write_sheet
+from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
-from shutterline.sheets import Section, Tile, thumbnail, write_sheet
 
 HEADS = ("quality", "technical", "appeal", "camera")
 RECALL_AT = (1, 5, 10)
@@ -127,7 +127,7 @@ def _quality(
         return Tile(picture, files[at], [verdict], f"{quality[at]:.2f}")
 
     def details() -> Iterator[Section]:
-        from models.curves import class_charts, rating_charts
+        from models.evaluation.charts import class_charts, rating_charts
 
         yield Section("Curves", figures=list((rating_charts if rated else class_charts)(scores["quality"], truth)))
         for model, quality in scores["quality"].items():
@@ -138,8 +138,8 @@ def _quality(
 
 
 def _search(bundles: Sequence[Bundle], path: Path, results: Results) -> Iterator[Section]:
-    from models.embedding.pairs import read_pairs
-    from models.embedding.recall import measure_recall
+    from models.evaluation.pairs import read_pairs
+    from models.evaluation.recall import measure_recall
 
     pairs = read_pairs(path)
     recalls = {bundle.version: measure_recall(Model(bundle), pairs) for bundle in bundles}
@@ -150,7 +150,7 @@ def _search(bundles: Sequence[Bundle], path: Path, results: Results) -> Iterator
         results.add(f"recall_at_{k}", "embedding", share, hits, np.zeros(len(pairs)))
 
     def details() -> Iterator[Section]:
-        from models.curves import recall_chart
+        from models.evaluation.charts import recall_chart
 
         yield Section("Curves", figures=[recall_chart(ranks, products)], note=f"Among {products:,} products.")
         for model, places in ranks.items():

@@ -10,11 +10,12 @@ from models.bundle import load_bundle
 from models.runtime import Model
 from processors.scoring import score_photo
 from processors.search.groups import find_groups
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table
+from shutterline.cli.options import json_option, model_option
 from shutterline.cli.similar import html_option, readable, tile_of
-from shutterline.files import find_photos, judge_files
+from shutterline.offline.files import find_photos, judge_files
+from shutterline.offline.sheets import Section, write_sheet
+from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
-from shutterline.sheets import Section, write_sheet
 
 LISTED = 5
 

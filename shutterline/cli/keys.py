@@ -2,9 +2,10 @@
 
 import click
 
-from shutterline.cli.common import json_option, note, print_json, print_table
 from shutterline.cli.connect import connected
-from streams.api_keys import SCOPES, Scope, create_key, list_keys, revoke_key
+from shutterline.cli.options import json_option
+from shutterline.output import note, print_json, print_table
+from streams.storage.api_keys import SCOPES, Scope, create_key, list_keys, revoke_key
 
 
 @click.group()

@@ -9,15 +9,16 @@ from typing import Any
 
 import click
 
-from processors.cells import parse_number
 from processors.errors import InputError
 from processors.listings.classifier import Classifier, Verdict
 from processors.listings.evaluation import Case, Report, evaluate
 from processors.listings.features import address_key
 from processors.listings.rows import ListingRow, read_listings
-from processors.listings.settings import ListingSettings
 from processors.listings.words import split
-from shutterline.cli.common import json_option, note, print_json, print_table, progress
+from processors.settings import ListingSettings
+from processors.tables.values import parse_number
+from shutterline.cli.options import json_option
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings, service_settings
 
 TABLE = click.Path(exists=True, dir_okay=False, allow_dash=True)
@@ -115,7 +116,7 @@ def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
     Run it again after an interruption, and it goes on from where it stopped.
     """
     from shutterline.client import Client
-    from shutterline.listing_scan import Scan
+    from shutterline.offline.listing_scan import Scan
 
     if not listings.is_file():
         raise InputError("A scan must be able to resume, so it needs a file and not a pipe.")
@@ -190,11 +191,11 @@ def train(labelled: str, also: tuple[str, ...], out: Path, as_json: bool, **read
     import numpy as np
 
     try:
-        from processors.listings import training
+        from models.training.listings import train
     except ModuleNotFoundError as error:
         raise InputError(f"Training needs {error.name}. Install shutterline[train].") from None
 
-    def examples(path: str, weight: float) -> Iterator[training.Example]:
+    def examples(path: str, weight: float) -> Iterator[train.Example]:
         for row in read_listings(path, ("label",), **reading):
             try:
                 if row.listing is None or not split(row.listing.name):
@@ -202,7 +203,7 @@ def train(labelled: str, also: tuple[str, ...], out: Path, as_json: bool, **read
                 given = row.row.parse("weight", parse_number, 1000)
                 if given is not None and given <= 0:
                     raise InputError(f"line {row.row.line}: weight: must be above 0")
-                yield training.Example(row.listing.name, row.is_event(), weight * (given or 1))
+                yield train.Example(row.listing.name, row.is_event(), weight * (given or 1))
             except InputError as error:
                 faults.add(f"{path}, {error}")
 
@@ -213,8 +214,8 @@ def train(labelled: str, also: tuple[str, ...], out: Path, as_json: bool, **read
     everything = own + [example for path in also for example in examples(path, 1)]
     faults.close(len(own))
     with progress() as bar:
-        task = bar.add_task("Training", total=training.FOLDS + 2)
-        arrays, unseen = training.train(everything, lambda: bar.advance(task))
+        task = bar.add_task("Training", total=train.FOLDS + 2)
+        arrays, unseen = train.train(everything, lambda: bar.advance(task))
     with open(out, "wb") as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
     for method, odds in unseen.items():

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table
+from shutterline.cli.options import json_option, model_option
+from shutterline.output import note, print_json, print_table
 
 if TYPE_CHECKING:
     from models.bundle import Bundle

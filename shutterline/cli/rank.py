@@ -15,12 +15,14 @@ from models.bundle import load_bundle
 from models.runtime import Model
 from processors.covers import DEPTH, Candidate, Cover, choose_covers
 from processors.errors import InputError
-from processors.scoring import Score, ScoringSettings, score_photo
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table
-from shutterline.files import Judged, Refused, find_photos, judge_files
+from processors.scoring import Score, score_photo
+from processors.settings import ScoringSettings
+from shutterline.cli.options import json_option, model_option
+from shutterline.offline.files import Judged, Refused, find_photos, judge_files
+from shutterline.offline.sheets import Section, Tile, write_sheet
+from shutterline.output import note, print_json, print_table
+from shutterline.service.views import PhotoView, analysis_fields
 from shutterline.settings import load_settings
-from shutterline.sheets import Section, Tile, write_sheet
-from shutterline.views import PhotoView, analysis_fields
 
 
 class Ranking:

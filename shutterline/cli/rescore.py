@@ -4,10 +4,11 @@ import click
 
 from models.bundle import load_bundle
 from processors.errors import InputError
-from shutterline.cli.common import model_option, note, progress
 from shutterline.cli.connect import connected
-from streams import rescore
-from streams.ranking import try_model
+from shutterline.cli.options import model_option
+from shutterline.output import note, progress
+from streams.analyse import rescore
+from streams.analyse.models import try_model
 
 
 @click.command()

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from shutterline.cli.common import note
 from shutterline.cli.connect import connected
+from shutterline.output import note
 from shutterline.settings import service_settings
 from shutterline.stack.servers import local_kafka, local_redis
 from shutterline.stack.state import claim, data_folder
-from streams.backup import restore
+from streams.storage.backup import restore
 
 
 @click.command()

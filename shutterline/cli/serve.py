@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from shutterline.cli.common import model_option
 from shutterline.cli.connect import server_options
+from shutterline.cli.options import model_option
 
 
 @click.command()

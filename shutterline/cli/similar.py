@@ -11,16 +11,18 @@ import numpy as np
 from PIL import ImageDraw
 
 from models.bundle import load_bundle
-from models.embedding.embed import embed, embed_scene
+from models.embed import embed, embed_scene
 from models.runtime import Model
 from processors.errors import InputError
-from processors.pixels import ImageLimits, Rejected, decode
+from processors.images.decode import Rejected, decode
 from processors.search.graph import Vectors
 from processors.search.regions import Box, read_region, scene_box
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table, progress
-from shutterline.files import Refused, find_photos, in_parallel, read_file
+from processors.settings import ImageLimits
+from shutterline.cli.options import json_option, model_option
+from shutterline.offline.files import Refused, find_photos, in_parallel, read_file
+from shutterline.offline.sheets import Section, Tile, thumbnail, write_sheet
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
-from shutterline.sheets import Section, Tile, thumbnail, write_sheet
 
 Result = TypeVar("Result")
 

@@ -8,14 +8,15 @@ import click
 from pydantic import ValidationError
 
 from processors.errors import InputError, explain
+from processors.settings import SpotSettings
 from processors.spots import evaluation
 from processors.spots.blend import MAX_COUNT
-from processors.spots.cells import cell_metres
+from processors.spots.geohash import cell_metres
 from processors.spots.methods import DEFAULT, METHODS, fit
 from processors.spots.ratings import Visits
-from processors.spots.settings import SpotSettings
 from processors.spots.visits import read_visits
-from shutterline.cli.common import json_option, note, print_json, print_table, progress
+from shutterline.cli.options import json_option
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
 
 SWEEP = (0, 0.75, 1, 1.5, 2, 3, 4)

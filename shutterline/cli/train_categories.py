@@ -11,14 +11,14 @@ import click
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from models.bundle import check_vacant, load_bundle
-from models.extras import needs_extra
+from models.bundle import check_vacant, load_bundle, needs_extra
 from models.manifest import MAX_LABELS, Label
 from processors.errors import InputError
-from processors.headers import Rejected
-from processors.pixels import decode
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table, progress
-from shutterline.files import find_photos, in_parallel, read_file
+from processors.images.decode import decode
+from processors.images.headers import Rejected
+from shutterline.cli.options import json_option, model_option
+from shutterline.offline.files import find_photos, in_parallel, read_file
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
 
 MOST_PER_LABEL = 2000

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from models.bundle import check_vacant, load_bundle
-from models.embedding.pairs import Shot, read_pairs
-from models.extras import needs_extra
+from models.bundle import check_vacant, load_bundle, needs_extra
+from models.evaluation.pairs import Shot, read_pairs
 from processors.errors import InputError
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table, progress
-from shutterline.files import in_parallel
+from shutterline.cli.options import json_option, model_option
+from shutterline.offline.files import in_parallel
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
 
 HELD_OUT = 0.1
@@ -40,8 +40,8 @@ def command(
     height (the product's box in the scene, in pixels), product and category.
     """
     needs_extra("train", "torch", "onnx")
-    from models.embedding.metric import Recipe, steps_for
-    from models.embedding.train import hold_out, train_embedding
+    from models.training.embedding.metric import Recipe, steps_for
+    from models.training.embedding.train import hold_out, train_embedding
 
     check_vacant(out)
     base, known = load_bundle(load_settings(model=model).model), read_pairs(pairs)

@@ -14,15 +14,16 @@ from filelock import FileLock, Timeout
 from PIL import Image
 from pydantic import TypeAdapter
 
-from models.bundle import check_vacant, load_bundle
-from models.extras import needs_extra
+from models.bundle import check_vacant, load_bundle, needs_extra
 from models.training.examples import UNITS, Example, Splits, label_by_camera, split
 from processors.errors import InputError
-from processors.facts import read_photo
-from processors.headers import ImageLimits, Rejected
-from processors.pixels import decode, encode_rendition
-from shutterline.cli.common import json_option, model_option, note, print_json, print_table, progress
-from shutterline.files import find_photos, in_parallel, read_file
+from processors.images.decode import decode, encode_rendition
+from processors.images.facts import read_photo
+from processors.images.headers import Rejected
+from processors.settings import ImageLimits
+from shutterline.cli.options import json_option, model_option
+from shutterline.offline.files import find_photos, in_parallel, read_file
+from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ def _describe(splits: Splits, left_out: int) -> None:
 
 
 def _print_result(trained: "Trained", splits: Splits, out: Path, as_json: bool) -> None:
-    from models.evaluation import auc, estimate
+    from models.evaluation.statistics import auc, estimate
 
     before, after = (estimate(auc, scores, trained.test_labels) for scores in (trained.before, trained.after))
     if as_json:

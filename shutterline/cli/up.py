@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from shutterline.cli.common import note
+from shutterline.output import note
 
 
 @click.command("up")

@@ -9,12 +9,14 @@ from typing import Any
 import click
 
 from processors.errors import InputError
-from processors.pixels import ImageLimits, Rejected
-from shutterline.cli.common import json_option, note, print_json, print_table, progress
+from processors.images.decode import Rejected
+from processors.settings import ImageLimits
+from shutterline.cli.options import json_option
 from shutterline.client import Client, Refused
-from shutterline.files import find_photos, in_parallel, read_file
+from shutterline.offline.files import find_photos, in_parallel, read_file
+from shutterline.output import note, print_json, print_table, progress
+from shutterline.service.views import PhotoView
 from shutterline.settings import service_settings
-from shutterline.views import PhotoView
 
 Line = dict[str, Any]
 _TABLE_ROWS = 200

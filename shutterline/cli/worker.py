@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from shutterline.cli.common import model_option
 from shutterline.cli.connect import server_options
-from streams.stages import STAGES
+from shutterline.cli.options import model_option
+from streams.pipeline import STAGES
 
 
 @click.command()
@@ -24,8 +24,8 @@ def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str
     """
     from shutterline.settings import service_settings
     from streams.logs import configure_logs
+    from streams.runtime.worker import Worker
     from streams.services import Services
-    from streams.worker import Worker
 
     settings = service_settings(**flags)
     configure_logs(settings.log_level)

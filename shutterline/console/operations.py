@@ -5,11 +5,12 @@ import base64
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from shutterline import queries, status
+from shutterline import queries
 from shutterline.api import operations as api
 from shutterline.api.access import Service
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Admin, Anyone
+from shutterline.service import status
 
 router = page_router()
 

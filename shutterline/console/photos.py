@@ -6,12 +6,13 @@ from fastapi import Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from processors.record import Id
-from shutterline import actions, queries
+from shutterline import queries
 from shutterline.api import photos as api
 from shutterline.api.access import Service
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
+from shutterline.service import photos
 from streams.listings import review
 
 router = page_router()
@@ -108,8 +109,8 @@ def photo_measures(request: Request, id: Id, services: Service, key: Reader) -> 
 
 
 @router.patch("/photos/{id}")
-def change_photo(id: Id, edit: Annotated[actions.Edit, Form()], services: Service, _: Uploader) -> Response:
-    actions.edit_photo(services, id, edit)
+def change_photo(id: Id, edit: Annotated[photos.Edit, Form()], services: Service, _: Uploader) -> Response:
+    photos.edit_photo(services, id, edit)
     if edit.hidden is not None:
         return done("Hidden. It is under the Hidden tab." if edit.hidden else "On show again.")
     return done("Pinned as a cover." if edit.pinned else "Unpinned.")
@@ -118,5 +119,5 @@ def change_photo(id: Id, edit: Annotated[actions.Edit, Form()], services: Servic
 @router.delete("/photos/{id}")
 def remove_photo(id: Id, services: Service, _: Uploader, leave: bool = False) -> Response:
     listing = queries.find_photo(services, id).upload.listing
-    actions.delete_photo(services, id)
+    photos.delete_photo(services, id)
     return Response(status_code=204, headers={"HX-Redirect": link("listings", listing)}) if leave else done("Deleted.")

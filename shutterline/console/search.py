@@ -14,10 +14,10 @@ from shutterline.api.access import Service
 from shutterline.api.bodies import read_picture
 from shutterline.console.pages import PAGE, Offset, page_router, render
 from shutterline.console.sessions import Reader
-from shutterline.search import groups, matches
-from shutterline.search.question import PictureQuery, Query
-from streams.api_keys import ApiKey
+from shutterline.service.search import groups, matches
+from shutterline.service.search.query import PictureQuery, Query
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
 
 router = page_router()
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from shutterline.errors import Forbidden
-from streams.api_keys import ApiKey, Scope
+from processors.errors import Forbidden
 from streams.services import Services
+from streams.storage.api_keys import ApiKey, Scope
 
 LIFETIME = 12 * 3600
 MAX_KEY_BYTES = 1000

@@ -7,9 +7,9 @@ from fastapi import Form, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
+from processors.errors import Forbidden
 from shutterline.console import sessions
 from shutterline.console.pages import page_router, render
-from shutterline.errors import Forbidden
 
 router = page_router()
 

@@ -10,7 +10,7 @@ from shutterline.api import spots as api
 from shutterline.api.access import Service
 from shutterline.console.pages import page_router, render
 from shutterline.console.sessions import Reader, signed_in
-from streams.api_keys import ApiKey
+from streams.storage.api_keys import ApiKey
 
 router = page_router()
 

@@ -15,7 +15,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 from processors.errors import InputError
-from processors.pixels import decode
+from processors.images.decode import decode
 
 CAFE, WALKS, SHOP = "corner-cafe", "old-town-walks", "gift-shop"
 

@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 from filelock import FileLock
 
-from models.cache import cache_folder
+from models.bundle import cache_folder
 from processors.errors import Unavailable
-from shutterline.cli.common import note, progress
+from shutterline.output import note, progress
 
 KAFKA_VERSION = "4.4.0"
 REDIS_VERSION = "8.8.0"

@@ -16,7 +16,7 @@ from typing import Self
 from pydantic import SecretStr
 
 from processors.errors import InputError
-from shutterline.cli.common import note
+from shutterline.output import note
 from shutterline.settings import load_settings
 from shutterline.stack.child import LOOPBACK, Child, end_orphan, kept_port, port_is_free, wait_until
 from shutterline.stack.servers import PROBE_SECONDS, kafka_server, redis_server

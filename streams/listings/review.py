@@ -8,13 +8,13 @@ from processors.listings.classifier import Evidence
 from processors.listings.evaluation import Case
 from processors.listings.listing import Listing
 from processors.record import Record
-from streams.api_keys import ApiKey
 from streams.events import MICROSECONDS, ListingCreated
 from streams.listings.events import LISTINGS_REVIEWED, Decision, ListingReported, ListingReviewed
 from streams.listings.keys import ListingKeys
 from streams.listings.state import ListingState, moment
 from streams.listings.store import PAGE, Listings
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
 from streams.topics import LISTINGS_CREATED
 
 View = Literal[

@@ -7,8 +7,8 @@ from streams.listings import metrics, review
 from streams.listings.events import LISTINGS_DECIDED, LISTINGS_REVIEWED
 from streams.listings.state import ListingEvent
 from streams.listings.store import Listings
+from streams.runtime.stage import Handler, Job, Stage
 from streams.services import Services
-from streams.stage import Handler, Job, Stage
 from streams.topics import LISTINGS_CREATED, PHOTOS_EDITED
 
 

@@ -10,9 +10,9 @@ from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from processors.record import Record
 from streams.events import MICROSECONDS, ListingCreated, ListingErased, Revised
-from streams.formats import FORMAT
-from streams.keys import digest
 from streams.listings.events import Decision, ListingDecided, ListingReported, ListingReviewed
+from streams.storage.formats import FORMAT
+from streams.storage.keys import digest
 
 ListingEvent = ListingCreated | ListingErased | ListingReviewed | ListingReported
 R = TypeVar("R", bound=Revised)

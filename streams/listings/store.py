@@ -9,15 +9,14 @@ from processors.listings.classifier import Classifier, Recall, in_sample
 from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from streams.events import MICROSECONDS
-from streams.formats import check_format
-from streams.keys import digest
 from streams.listings import metrics
 from streams.listings.events import LISTINGS_DECIDED
 from streams.listings.keys import ListingKeys
 from streams.listings.state import ListingEvent, ListingState, Outcome, address_index, creator_index, merge, with_output
-from streams.redis_steps import clock
 from streams.services import Services
-from streams.transactions import transact
+from streams.storage.formats import check_format
+from streams.storage.keys import digest
+from streams.storage.redis import clock, transact
 
 PAGE = 500
 # A count that returns to zero is removed, so that an erased listing's words leave no trace.

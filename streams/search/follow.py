@@ -7,19 +7,19 @@ import numpy as np
 import structlog
 from numpy.typing import NDArray
 
-from models.embedding.embed import embed_scene
-from processors.pixels import decode
+from models.embed import embed_scene
+from processors.images.decode import decode
 from processors.search.groups import SCORE_WEIGHT
 from processors.search.scale import Scale
-from streams.blobs import MissingBlob
-from streams.keys import digest
-from streams.photo import Photo
-from streams.ranking import Ranking
-from streams.redis_steps import unlink_under
+from streams.analyse.models import Ranking
+from streams.photos.state import Photo
 from streams.search import metrics
-from streams.search.index import Entry, Index, index_redis
 from streams.search.keys import IndexKeys, missed_key, synced_key, versions_key
+from streams.search.store import Entry, Index, index_redis
 from streams.services import Services
+from streams.storage.blobs import MissingBlob
+from streams.storage.keys import digest
+from streams.storage.redis import unlink_under
 
 NEEDS_CROPS = -1
 WRITES_AT_ONCE = 16

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streams.keys import Keys
+from streams.storage.keys import Keys
 
 Among = Literal["photos", "products", "scenes"]
 

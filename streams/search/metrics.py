@@ -6,7 +6,7 @@ from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from streams.metrics import SECONDS
-from streams.search.index import Index, SearchOff
+from streams.search.store import Index, SearchOff
 from streams.services import OUTAGES, Services
 
 # Workers

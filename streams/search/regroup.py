@@ -19,9 +19,9 @@ from processors.errors import Unavailable
 from processors.search.groups import find_groups
 from processors.search.words import words_of
 from streams.logs import configure_logs
-from streams.photos import PAGE
+from streams.photos.store import PAGE
 from streams.search.follow import follow
-from streams.search.index import Entry, Index
+from streams.search.store import Entry, Index
 from streams.services import Services
 
 SMALL_CHANGE = 0.02

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import structlog
 
 from streams.events import PhotoChanged
+from streams.runtime.stage import Handler, Job, Stage
 from streams.search.follow import follow, sync, sync_is_due
-from streams.search.index import SearchOff, index_redis
 from streams.search.keys import missed_key
 from streams.search.metrics import gauges
 from streams.search.regroup import regroup_in_child, regroup_is_due
+from streams.search.store import SearchOff, index_redis
 from streams.services import Services
-from streams.stage import Handler, Job, Stage
 from streams.topics import PHOTOS_CHANGED
 
 

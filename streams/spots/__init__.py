@@ -1,0 +1,1 @@
+"""Users' ratings of places, and the spots recommended from them."""

@@ -7,11 +7,11 @@ from uuid import uuid4
 
 from processors.spots.atlas import Atlas
 from processors.spots.blend import Blend
-from streams.keys import digest
-from streams.redis_steps import unlink_under
 from streams.services import Services
 from streams.spots.keys import SpotKeys, layout_key
-from streams.spots.ratings import Layout, all_ratings, stored_layout, update
+from streams.spots.store import Layout, all_ratings, stored_layout, update
+from streams.storage.keys import digest
+from streams.storage.redis import unlink_under
 
 REST = 20
 """A refit is followed by a pause this many times as long, so that it takes at most a twentieth of one core."""

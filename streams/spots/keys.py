@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streams.keys import Keys
+from streams.storage.keys import Keys
 
 
 def layout_key(keys: Keys) -> str:

@@ -10,11 +10,11 @@ from processors.errors import InputError
 from processors.record import Record
 from processors.spots.areas import Area, Box, Circle, box_around
 from processors.spots.blend import MAX_COUNT, Blend, Reason
-from processors.spots.cells import centre, centres
+from processors.spots.geohash import centre, centres
 from streams.services import Services
 from streams.spots import metrics
 from streams.spots.keys import SpotKeys
-from streams.spots.ratings import BEST, Layout, place, read_users, stored_layout
+from streams.spots.store import BEST, Layout, place, read_users, stored_layout
 
 _OPENED_AT_ONCE = 32
 _CITY_METRES = 10_000

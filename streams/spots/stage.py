@@ -2,10 +2,10 @@
 
 import structlog
 
+from streams.runtime.stage import Handler, Job, Stage
 from streams.services import Services
 from streams.spots import jobs
-from streams.spots.ratings import stored_layout, update
-from streams.stage import Handler, Job, Stage
+from streams.spots.store import stored_layout, update
 from streams.topics import PHOTOS_CHANGED
 
 

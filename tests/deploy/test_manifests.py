@@ -17,8 +17,8 @@ from shutterline.cli import main
 from shutterline.settings import Settings, load_settings
 from shutterline.stack.child import LOOPBACK, Child, free_port
 from shutterline.stack.downloads import KAFKA_VERSION, REDIS_VERSION, redis_program
-from streams.kafka import group_name
-from streams.stages import INPUTS
+from streams.pipeline import INPUTS
+from streams.runtime.kafka import group_name
 from tests.deploy.manifests import (
     COMPOSE,
     MONITORING,

@@ -6,7 +6,7 @@ import pytest
 
 from processors.errors import Unavailable
 from shutterline.stack.child import LOOPBACK, free_port
-from streams.blobs import MissingBlob, blob_key, blob_owner, open_blobs
+from streams.storage.blobs import MissingBlob, blob_key, blob_owner, open_blobs
 
 KEY = blob_key("originals", "café 1?#%2F", 7)
 

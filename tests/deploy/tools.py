@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from models.cache import cache_folder
+from models.bundle import cache_folder
 from shutterline.stack.downloads import cached, install_conda
 
 CONDA = ["kustomize ==5.8.1", "docker-compose ==5.5.1", "seaweedfs ==4.18"]

@@ -14,8 +14,8 @@ from pathlib import Path
 import click
 
 from streams.config import Config
+from streams.pipeline import INPUTS
 from streams.services import OUTAGES, Services
-from streams.stages import INPUTS
 from tests.faults.cluster import Cluster
 from tests.faults.verifier import snapshot, verify
 from tests.faults.workload import Caller, stories

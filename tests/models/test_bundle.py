@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from models import extras
 from models.bundle import derive_bundle, load_bundle
 from models.manifest import Manifest
 from models.runtime import Model
@@ -80,7 +79,7 @@ def test_a_derived_bundle_is_named_after_its_folder_and_overwrites_nothing(tmp_p
 
 def test_accurate_downloads_nothing_until_its_network_is_needed(tmp_path, monkeypatch):
     monkeypatch.setenv("SHUTTERLINE_CACHE", str(tmp_path))
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr("models.bundle.find_spec", lambda name: None)
     bundle = load_bundle("accurate")
     assert bundle.version.startswith("accurate-")
     with pytest.raises(InputError, match="`accurate` extra"):

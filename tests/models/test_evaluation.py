@@ -11,7 +11,7 @@ from skimage import data
 from sklearn.metrics import roc_auc_score
 
 from models.bundle import derive_bundle, load_bundle
-from models.evaluation import auc, estimate, rank_correlation, worst_mistakes
+from models.evaluation.statistics import auc, estimate, rank_correlation, worst_mistakes
 from models.manifest import Blend
 from shutterline.cli import main
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from models.training.examples import label_by_camera, split
 from processors.errors import InputError
-from processors.exif import Exif
+from processors.images.exif import Exif
 
 
 def example(number, camera_class, user=None, day=None):

@@ -9,10 +9,10 @@ from skimage import data
 
 from models.bundle import load_bundle
 from models.runtime import Model
-from models.spoil import SPOILERS, resaved
+from models.training.spoil import SPOILERS, resaved
 from processors.errors import InputError
-from processors.logo import histogram_entropy
-from processors.pixels import decode
+from processors.images.decode import decode
+from processors.scoring import histogram_entropy
 
 PHOTOS = {name: Image.fromarray(getattr(data, name)()) for name in ("coffee", "chelsea", "astronaut", "rocket")}
 

@@ -99,7 +99,7 @@ def test_shape_is_hidden():
 
 
 def test_stored_renditions_are_split_by_user(services, tmp_path):
-    from processors.facts import read_photo
+    from processors.images.facts import read_photo
 
     version = load_bundle("fast").version
     for kind in CAMERAS:

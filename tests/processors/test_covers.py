@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from processors.covers import DEPTH, CoverSettings, choose_covers, choose_from_shelves
-from processors.scoring import ScoringSettings
-from streams.photo import Photo
+from processors.covers import DEPTH, choose_covers, choose_from_shelves
+from processors.settings import CoverSettings, ScoringSettings
+from streams.photos.state import Photo
 from tests.support import analysed
 
 SAME = np.ones(256)

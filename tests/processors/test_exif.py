@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from processors.cameras import camera_class
-from processors.exif import Exif, Tags, read_exif
-from processors.facts import read_photo
+from processors.images.cameras import camera_class
+from processors.images.exif import Exif, Tags, read_exif
+from processors.images.facts import read_photo
 from tests.pictures import camera_exif, photo, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")

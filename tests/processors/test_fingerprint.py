@@ -3,8 +3,8 @@ from itertools import combinations
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
-from processors.facts import read_photo
-from processors.fingerprint import same_picture
+from processors.images.facts import read_photo
+from processors.images.fingerprint import same_picture
 from tests.pictures import line_art, photo, saved
 
 NAMES = ["coffee", "chelsea", "astronaut", "rocket"]

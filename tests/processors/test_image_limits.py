@@ -4,7 +4,8 @@ import sys
 import pytest
 from PIL import Image
 
-from processors.pixels import ImageLimits, Rejected, decode, probe
+from processors.images.decode import Rejected, decode, probe
+from processors.settings import ImageLimits
 from tests.pictures import black_png, grey_jpeg, photo, saved
 
 # Reads one file with 400 MB of memory to spare, a fraction of what its pixels would take.

@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-from processors.measures import measure
+from processors.images.measures import measure
 from tests.pictures import photo
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from processors.facts import read_photo
-from processors.pixels import Rejected, decode, encode_rendition, model_input, probe
+from processors.images.decode import Rejected, decode, encode_rendition, model_input, probe
+from processors.images.facts import read_photo
 from tests.pictures import ADOBE_RGB, DISPLAY_P3, camera_exif, difference, line_art, photo, png_chunk, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")

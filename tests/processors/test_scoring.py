@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from processors.scoring import ScoringSettings, score_photo
+from processors.scoring import score_photo
+from processors.settings import ScoringSettings
 from tests.support import analysed
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from processors.cells import parse_flag, parse_number, parse_time
 from processors.errors import InputError
-from processors.tables import MAX_LINE, read_table
+from processors.tables.reader import MAX_LINE, read_table
+from processors.tables.values import parse_flag, parse_number, parse_time
 
 COLUMNS = {"name": ["title"], "lat": ["latitude"]}
 

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
-from processors.pixels import ImageLimits
-from streams import cover_stage
-from streams.api_keys import SCOPES, create_key, revoke_key
+from processors.settings import ImageLimits
+from streams.covers import stage
+from streams.storage.api_keys import SCOPES, create_key, revoke_key
 from tests.support import analysed, api_client, read_topic, real_photo
 
 PHOTO = real_photo()
@@ -19,7 +19,7 @@ def upload(api, listing="cafe", data=PHOTO, **fields):
 
 
 def store(api, photo, **signals):
-    cover_stage.handle(api.services, [analysed(photo, model=api.services.models.ranking().active.version, **signals)])
+    stage.handle(api.services, [analysed(photo, model=api.services.models.ranking().active.version, **signals)])
 
 
 def key(api, *scopes):

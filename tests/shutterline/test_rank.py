@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from processors.errors import InputError
 from shutterline.cli import main
-from shutterline.files import find_photos, in_parallel
+from shutterline.offline.files import find_photos, in_parallel
 from tests.pictures import camera_exif, photo, saved
 
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from processors.covers import choose_covers
 from processors.errors import Unavailable
 from processors.listings.listing import Listing
-from processors.scoring import ScoringSettings
-from shutterline.status import photo_totals
-from streams import cover_stage, housekeeping
-from streams.blobs import blob_key
-from streams.covers import stored_covers
+from processors.settings import ScoringSettings
+from shutterline.service.status import photo_totals
+from streams.covers import stage
+from streams.covers.store import stored_covers
 from streams.events import (
     ListingCreated,
     ListingErased,
@@ -23,14 +22,16 @@ from streams.events import (
     PhotoEdited,
     UserErased,
 )
-from streams.photo import Photo, merge, photo_id
+from streams.photos import jobs
+from streams.photos.state import Photo, merge, photo_id
 from streams.services import Services
+from streams.storage.blobs import blob_key
 from tests.support import analysed, read_topic
 
 
 @pytest.fixture
 def services(services):
-    services.admin.ensure_topics([*cover_stage.COVERS.inputs, *cover_stage.COVERS.outputs])
+    services.admin.ensure_topics([*stage.COVERS.inputs, *stage.COVERS.outputs])
     return services
 
 
@@ -39,7 +40,7 @@ def ready(services, photo, **signals):
 
 
 def handle(services, *events):
-    cover_stage.handle(services, events)
+    stage.handle(services, events)
 
 
 def covers(services, listing="cafe"):
@@ -166,9 +167,9 @@ def test_changing_a_weight_ranks_again_without_inference(services):
     handle(services, ready(services, "small", quality=0.9, size=(300, 300)), ready(services, "large", quality=0.8))
     assert covers(services) == ["large", "small"]
     with closing(Services(services.config.model_copy(update={"scoring": ScoringSettings(full_side=300)}))) as changed:
-        cover_stage.start(changed)
+        stage.start(changed)
         assert not changed.models.ranking().settled
-        cover_stage.rerank(changed)
+        stage.rerank(changed)
     assert (covers(services), services.models.ranking().settled) == (["small", "large"], True)
 
 
@@ -201,10 +202,10 @@ def test_deleting_removes_our_blobs_and_never_an_outside_producers(services):
     for key in ours.upload.blob, "theirs/a.jpg", blob_key("renditions", "ours", 5), blob_key("renditions", "theirs", 6):
         services.blobs.put(key, b"x")
     handle(services, ours, theirs)
-    housekeeping.delete_garbage(services)
+    jobs.delete_garbage(services)
     assert len(stored_blobs(services)) == 4
     handle(services, PhotoDeleted(id="ours", revision=7), PhotoDeleted(id="theirs", revision=7))
-    housekeeping.delete_garbage(services)
+    jobs.delete_garbage(services)
     assert stored_blobs(services) == {"theirs/a.jpg"}
 
 
@@ -217,7 +218,7 @@ def test_the_sweep_takes_only_old_orphans_from_this_states_lifetime(services):
     spared |= {blob_key("originals", "in flight", now - day), blob_key("originals", "before", now - 200 * day)}
     for key in *spared, blob_key("originals", "orphan", now - 50 * day):
         services.blobs.put(key, b"x")
-    housekeeping.sweep_orphans(services)
+    jobs.sweep_orphans(services)
     assert stored_blobs(services) == spared
 
 
@@ -227,5 +228,5 @@ def test_an_upload_that_outwaited_kafkas_retention_is_sent_again(services):
         ready(services, name, revision=now - age * day) for name, age in (("old", 8), ("new", 1), ("done", 8))
     )
     services.photos.apply([old.upload, new.upload, done])
-    housekeeping.requeue_stranded(services)
+    jobs.requeue_stranded(services)
     assert read_topic(services, "photos.backfill") == [("old", old.upload.model_dump(mode="json"))]

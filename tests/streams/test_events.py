@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from processors.errors import InputError
-from streams.blobs import blob_key, blob_owner
-from streams.stages import TOPICS
+from streams.pipeline import TOPICS
+from streams.storage.blobs import blob_key, blob_owner
 from streams.topics import PHOTOS_EDITED, PHOTOS_UPLOADED, Message
 
 UPLOAD = {"id": "p1", "listing": "cafe", "blob": "theirs/p1.jpg"}

@@ -9,12 +9,12 @@ import redis
 
 from models.runtime import Model
 from processors.errors import Unavailable
-from streams.analyse import ANALYSE
-from streams.dead_letters import list_letters
-from streams.jobs import run_if_due
-from streams.progress import Look, stalled
-from streams.runner import Runner
-from streams.stage import Job, Stage
+from streams.analyse.stage import ANALYSE
+from streams.runtime.consumer import Progress, stalled
+from streams.runtime.dead_letters import list_letters
+from streams.runtime.jobs import run_if_due
+from streams.runtime.runner import Runner
+from streams.runtime.stage import Job, Stage
 from streams.topics import DEAD_LETTERS, PHOTOS_CHANGED, Message
 from tests.support import read_topic, real_photo
 
@@ -113,4 +113,4 @@ PLACE = ("topic", 0)
 )
 def test_a_stall_is_told_from_idleness_and_from_work(end, handled, later, expected):
     look = {"committed": {PLACE: 5}, "end": {PLACE: end}, "handled": {PLACE: handled}, "batches": 1, "busy": False}
-    assert bool(stalled(Look(**look), Look(**look | later), [PLACE])) is expected
+    assert bool(stalled(Progress(**look), Progress(**look | later), [PLACE])) is expected

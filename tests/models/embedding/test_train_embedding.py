@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from models.bundle import load_bundle
-from models.embedding.pairs import read_pairs
-from models.embedding.recall import measure_recall, rank_products
+from models.evaluation.pairs import read_pairs
+from models.evaluation.recall import measure_recall, rank_products
 from models.runtime import LocalRuntime, Model
 from processors.errors import InputError
 from tests.pictures import photo
@@ -46,8 +46,8 @@ def test_training_improves_recall_and_leaves_every_other_output_as_it_was(pairs,
 
 
 def test_the_contrastive_and_category_losses_learn_too_and_a_trained_bundle_can_be_trained_again(pairs, tmp_path):
-    from models.embedding.metric import Recipe
-    from models.embedding.train import train_embedding
+    from models.training.embedding.metric import Recipe
+    from models.training.embedding.train import train_embedding
 
     training, checks = read_pairs(pairs / "train.csv")[::2], read_pairs(pairs / "check.csv")
     recipe = Recipe(loss="contrastive", category_weight=0.2, steps=100)
@@ -57,7 +57,7 @@ def test_the_contrastive_and_category_losses_learn_too_and_a_trained_bundle_can_
 
 
 def test_the_contrastive_loss_ignores_other_products_past_the_margin():
-    from models.embedding.metric import contrastive_loss
+    from models.training.embedding.metric import contrastive_loss
 
     apart, same = torch.eye(3), torch.eye(3, dtype=torch.bool)
     assert contrastive_loss(apart, apart, same, margin=1.4) == pytest.approx(0, abs=1e-5)

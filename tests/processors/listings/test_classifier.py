@@ -13,7 +13,7 @@ from processors.listings.evaluation import Case, evaluate
 from processors.listings.features import Quantities, address_key
 from processors.listings.listing import Listing
 from processors.listings.names import FORMAT, load_names
-from processors.listings.settings import ListingSettings
+from processors.settings import ListingSettings
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 CLASSIFIER = Classifier(ListingSettings())

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from processors.search.groups import find_groups
-from processors.search.settings import SearchSettings
 from processors.search.words import label_of, words_of
+from processors.settings import SearchSettings
 from tests.embeddings import subjects
 
 

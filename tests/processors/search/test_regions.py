@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from processors.errors import InputError
-from processors.pixels import ImageLimits
 from processors.search.regions import SCENE_CROPS, Box, crop, read_region, scene_boxes
+from processors.settings import ImageLimits
 from tests.pictures import camera_exif, saved
 
 

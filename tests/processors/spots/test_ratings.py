@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from processors.settings import SpotSettings
 from processors.spots.areas import Box, Circle
-from processors.spots.cells import MAX_REACH, bounds, cell_of, centre, centres, reach
+from processors.spots.geohash import MAX_REACH, bounds, cell_of, centre, centres, reach
 from processors.spots.ratings import describe, five_scale, unit_scale, with_virtual
-from processors.spots.settings import SpotSettings
 
 TOWER = cell_of(43.7230, 10.3966, 7)
 EAST = pygeohash.get_adjacent(TOWER, "right")

@@ -7,14 +7,14 @@ import pytest
 
 from benchmarks.spots import synthetic_photos
 from processors.errors import InputError
+from processors.settings import SpotSettings
 from processors.spots import evaluation
 from processors.spots.areas import Circle
 from processors.spots.blend import Blend
-from processors.spots.cells import cell_of
 from processors.spots.choice import Choice, fit_weights
+from processors.spots.geohash import cell_of
 from processors.spots.holdout import hold_out
 from processors.spots.methods import METHODS, fit
-from processors.spots.settings import SpotSettings
 from processors.spots.svd import factorise
 from processors.spots.visits import read_visits
 

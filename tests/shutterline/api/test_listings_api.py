@@ -2,9 +2,9 @@ import json
 
 from processors.listings.rows import read_listings
 from shutterline.client import Client
-from shutterline.listing_scan import Scan
-from streams.api_keys import create_key
+from shutterline.offline.listing_scan import Scan
 from streams.listings.stage import STAGE
+from streams.storage.api_keys import create_key
 from streams.topics import LISTINGS_CREATED, Message
 from tests.support import eventually, json_lines, read_topic, shutterline, unique
 

@@ -1,13 +1,13 @@
 import pytest
 from PIL import Image
 
-from models.embedding.embed import embed
+from models.embed import embed
 from models.runtime import Model
-from streams.api_keys import create_key
 from streams.events import PhotoDeleted, PhotoEdited
 from streams.listings.keys import ListingKeys
 from streams.search.follow import follow
-from streams.search.index import Index
+from streams.search.store import Index
+from streams.storage.api_keys import create_key
 from tests.embeddings import Shelf
 from tests.pictures import photo, saved
 from tests.support import eventually, real_photo, unique

@@ -1,11 +1,11 @@
 import pytest
 
-from processors.spots.cells import bounds, cell_of, centre
-from streams.api_keys import create_key
+from processors.spots.geohash import bounds, cell_of, centre
 from streams.events import PhotoEdited
-from streams.photo import photo_id
+from streams.photos.state import photo_id
 from streams.spots import jobs
-from streams.spots.ratings import update
+from streams.spots.store import update
+from streams.storage.api_keys import create_key
 from tests.support import analysed, eventually, real_photo, shutterline, unique
 
 TOWER, RIVER, HOME = (43.723011, 10.396622), (43.716033, 10.402044), (43.705055, 10.380066)

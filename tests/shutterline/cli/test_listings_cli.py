@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from processors.listings.examples import written_names
+from models.training.listings.examples import written_names
 from processors.listings.rows import read_listings
 from shutterline.cli import main
 
@@ -68,14 +68,14 @@ def test_trained_weights_can_be_used(run, tmp_path, monkeypatch):
     pytest.importorskip("torch")
     import numpy as np
 
-    from processors.listings import network, training
+    from models.training.listings import network, train
     from processors.listings.names import load_names
 
     # The shipped vectors stand in for distilling them again, which takes a minute and a download.
     shipped = load_names()
     vectors = np.ascontiguousarray(shipped.arrays["vectors"][:, -8:])
-    monkeypatch.setattr(training, "distil_vectors", lambda: (list(shipped.pieces.index), vectors))
-    monkeypatch.setattr(training, "WRITTEN_NAMES", 10)
+    monkeypatch.setattr(train, "distil_vectors", lambda: (list(shipped.pieces.index), vectors))
+    monkeypatch.setattr(train, "WRITTEN_NAMES", 10)
     monkeypatch.setattr(network, "EPOCHS", 1)
     names = [name for name, _ in written_names(["Cafe"], ["Talk"], 80)]
     content = "name,label\n" + "".join(f"{name} zorblat,event\n{name} quux,business\n" for name in names)

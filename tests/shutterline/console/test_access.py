@@ -3,7 +3,7 @@
 import pytest
 
 from shutterline import console
-from streams.api_keys import create_key, revoke_key
+from streams.storage.api_keys import create_key, revoke_key
 from tests.support import ADMIN_KEY, analysed, api_client
 
 OWN_PAGE = {"HX-Request": "true", "Sec-Fetch-Site": "same-origin"}

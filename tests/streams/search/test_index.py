@@ -3,18 +3,18 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from processors.search.settings import SearchSettings
+from processors.settings import SearchSettings
 from shutterline.stack.servers import local_redis
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
 from streams.search import follow as following
-from streams.search import nearest
+from streams.search import queries
 from streams.search import regroup as regrouping
 from streams.search.follow import follow, sync, sync_is_due
-from streams.search.index import Index, SearchOff, category_term, indexed_photos, listing_term
 from streams.search.keys import IndexKeys, versions_key
-from streams.search.nearest import by_vector, groups_of, members_of
+from streams.search.queries import by_vector, groups_of, members_of
 from streams.search.regroup import regroup, regroup_in_child, regroup_is_due
 from streams.search.stage import STAGE
+from streams.search.store import Index, SearchOff, category_term, indexed_photos, listing_term
 from streams.services import Services
 from tests.embeddings import Shelf
 from tests.support import real_photo
@@ -66,7 +66,7 @@ def test_a_repeat_changes_nothing_and_a_new_upload_replaces_the_old(shelf, servi
 
     shelf.add("cake-1", listing="bar", vector=shelf.vector("soup"))
     assert by_vector(shelf.index, shelf.vector("soup"), 1, terms=[listing_term("bar")])[0].similarity > 0.99
-    assert [hit.photo for hit in nearest.by_terms(shelf.index, [listing_term("cafe")], 9)] == ["cake-2"]
+    assert [hit.photo for hit in queries.by_terms(shelf.index, [listing_term("cafe")], 9)] == ["cake-2"]
     assert group(shelf, "cake-2") == ["cake-2"]
 
 
@@ -134,7 +134,7 @@ def test_the_background_job_finds_looser_groups_and_then_rests(make_settings):
 
 @pytest.mark.parametrize("exact_up_to", [0, 2000])
 def test_filters_hold_on_the_graph_and_in_an_exact_search(shelf, monkeypatch, exact_up_to):
-    monkeypatch.setattr(nearest, "EXACT_UP_TO", exact_up_to)
+    monkeypatch.setattr(queries, "EXACT_UP_TO", exact_up_to)
     odd = 'x") || ("1 * \\ é'
     shelf.add(*(f"cake-{view}" for view in range(30)))
     shelf.add("soup-1", listing=odd)

@@ -12,20 +12,19 @@ from hypothesis import strategies as st
 
 from benchmarks.spots import analysed, begin, synthetic_photos
 from processors.errors import InputError
-from processors.scoring import ScoringSettings
+from processors.settings import ScoringSettings, SpotSettings
 from processors.spots.areas import Box, Circle
-from processors.spots.cells import cell_of, centres
+from processors.spots.geohash import cell_of, centres
 from processors.spots.methods import fit
 from processors.spots.ratings import with_virtual
-from processors.spots.settings import SpotSettings
 from streams.config import Config
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
-from streams.photo import photo_id
+from streams.photos.state import photo_id
 from streams.services import Services
-from streams.spots import jobs, ratings
+from streams.spots import jobs, store
 from streams.spots.queries import find_spots, opening_box, recommend
-from streams.spots.ratings import BEST, all_ratings, stored_layout, update, user_ratings
 from streams.spots.stage import STAGE
+from streams.spots.store import BEST, all_ratings, stored_layout, update, user_ratings
 
 TOWER, RIVER, HOME = (43.7230, 10.3966), (43.7160, 10.4020), (43.7050, 10.3800)
 CORNERS = [TOWER, (-16.8, 179.9995), (89.9995, 10), (-90, -180), (0.0001, 0.0001)]
@@ -130,14 +129,14 @@ def test_workers_that_race_on_the_same_photos_count_each_once(site):
 
 def test_a_slow_worker_cannot_revive_a_photo_deleted_since_it_read_it(site, monkeypatch):
     site.photos.apply([analysed("p", "ann", TOWER, 0.5)])
-    place = ratings.place
+    place = store.place
 
     def overtaken(*arguments):
         monkeypatch.undo()
         send(site, PhotoDeleted(id="p", revision=2))
         return place(*arguments)
 
-    monkeypatch.setattr(ratings, "place", overtaken)
+    monkeypatch.setattr(store, "place", overtaken)
     update(site, ["p"])
     assert dump(site) == {}
 

@@ -1,0 +1,46 @@
+"""Recall at k: how often a scene's own product is among the k whose iconic pictures are nearest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.embed import embed
+from models.evaluation.pairs import Pair, Shot, catalogue
+from models.runtime import Model
+from processors.search.graph import Vectors
+
+
+@dataclass(frozen=True)
+class Recall:
+    ranks: NDArray[np.int64]
+    """For each pair, the place of its product, from 1."""
+    products: int
+
+    def at(self, k: int) -> float:
+        return float(np.mean(self.ranks <= k))
+
+
+def rank_products(scenes: Vectors, wanted: Sequence[str], iconics: Vectors, products: Sequence[str]) -> Recall:
+    """A product with several pictures stands where its nearest does. A tie counts against the right one."""
+    names, of_iconic = np.unique(products, return_inverse=True)
+    order = np.argsort(of_iconic, kind="stable")
+    gallery, starts = iconics[order].T, np.searchsorted(of_iconic[order], np.arange(len(names)))
+    right, ranks = np.searchsorted(names, wanted), []
+    for start in range(0, len(scenes), 256):
+        nearest = np.maximum.reduceat(scenes[start : start + 256] @ gallery, starts, axis=1)
+        own = np.take_along_axis(nearest, right[start : start + 256, None], axis=1)
+        ranks.append(np.count_nonzero(nearest >= own, axis=1))
+    return Recall(np.concatenate(ranks), len(names))
+
+
+def measure_recall(model: Model, pairs: Sequence[Pair]) -> Recall:
+    """Every product that the pairs name is a candidate for every scene."""
+
+    def vectors(shots: Sequence[Shot]) -> Vectors:
+        return np.concatenate([embed(model, [shot.read()]) for shot in shots])
+
+    iconics, products = zip(*catalogue(pairs), strict=True)
+    scenes = vectors([pair.scene for pair in pairs])
+    return rank_products(scenes, [pair.product for pair in pairs], vectors(iconics), products)

@@ -1,0 +1,1 @@
+"""Training the embedding on a site's own products."""

@@ -1,0 +1,1 @@
+"""CSV and JSON Lines as people save them."""

@@ -1,0 +1,1 @@
+"""What the file commands do, with no server."""

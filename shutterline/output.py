@@ -1,0 +1,65 @@
+"""What commands print. Results go to standard output, all else to standard error."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(value: object) -> str:
+    """A value as text that cannot steer the terminal."""
+    if value is None:
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) else _CONTROLS.sub("\ufffd", str(value))
+
+
+def print_json(line: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(line))
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(
+        *(Column(name, overflow="fold") for name in columns),
+        title=Text(printable(title), style="bold") if title else None,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+    )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 400
+    console.print(table)
+
+
+def progress() -> "Progress":
+    """A progress bar on standard error, drawn only on a terminal."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    return Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )

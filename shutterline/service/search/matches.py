@@ -1,0 +1,78 @@
+"""Answers that are lists of photos."""
+
+from processors.images.fingerprint import same_picture
+from processors.record import Record
+from processors.search.regions import Box, scene_box
+from shutterline.queries import photo_view
+from shutterline.service.search.query import MAX_RESULTS, PictureQuery, Question, View
+from shutterline.service.views import StoredPhotoView
+from streams.photos.state import Photo
+from streams.search import metrics
+from streams.search.queries import Hit, by_vector
+from streams.services import Services
+from streams.storage.api_keys import ApiKey
+
+
+class Match(Record):
+    photo: StoredPhotoView
+    similarity: float | None
+    """The cosine to the query, up to 1. Null for a photo found by its words, listing or category."""
+    region: Box | None = None
+    """For scenes, the part that matches, in pixels of the upright original."""
+
+
+class Matches(Record):
+    model_version: str
+    matches: list[Match]
+    """Best first."""
+    note: str | None = None
+    """Why there are none."""
+
+
+def rounded(similarity: float | None) -> float | None:
+    return None if similarity is None else round(min(similarity, 1), 4)
+
+
+def _match(view: View, hit: Hit, photo: Photo) -> Match:
+    facts = photo.facts
+    region = scene_box(hit.region, facts.width, facts.height) if facts and hit.region is not None else None
+    shown = photo_view(photo, view.ranking, view.caller)
+    return Match(photo=shown, similarity=rounded(hit.similarity), region=region)
+
+
+def search(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Matches:
+    """A stored photo is never among its own matches, and a product with several pictures comes once."""
+    question = Question(services, caller, query, picture)
+    own, limit = question.query.photo, query.limit
+    matches: dict[tuple[str, str], Match] = {}
+    with metrics.SEARCH_SECONDS.labels(query.find).time():
+        for hits in question.hits():
+            while hits and (wanted := limit - len(matches)):
+                some, hits = hits[:wanted], hits[wanted:]
+                shown = question.shown([hit.photo for hit in some if hit.photo != own])
+                for hit in some:
+                    if photo := shown.get(hit.photo):
+                        product = photo.upload.product_id if query.find in ("products", "style") else None
+                        key = ("product", product) if product else ("photo", photo.id)
+                        matches.setdefault(key, _match(question, hit, photo))
+            if len(matches) == limit:
+                break
+    note = None if matches else question.why_nothing()
+    return Matches(model_version=question.version, matches=list(matches.values()), note=note)
+
+
+def near_duplicates(services: Services, caller: ApiKey, photo_id: str) -> Matches:
+    """On any listing, by the same test that keeps them out of one another's covers."""
+    view = View(services, caller)
+    own, judgement = view.judged(photo_id)
+    hits = [hit for hit in by_vector(view.index, judgement.vector, MAX_RESULTS + 1) if hit.photo != own.id]
+    shown = view.shown([hit.photo for hit in hits])
+
+    def duplicates(photo: Photo) -> bool:
+        other = photo.judgement(view.version)
+        assert other and photo.facts and own.facts
+        alike = other.vector @ judgement.vector >= view.ranking.active.duplicate_similarity
+        return bool(alike) or same_picture(own.facts.fingerprint, photo.facts.fingerprint)
+
+    matches = [_match(view, hit, photo) for hit in hits if (photo := shown.get(hit.photo)) and duplicates(photo)]
+    return Matches(model_version=view.version, matches=matches, note=None if matches else "It has no near-duplicates.")

@@ -1,0 +1,1 @@
+"""From an upload to its facts and judgements, and the models that make them."""

@@ -1,0 +1,148 @@
+"""Decoding in child processes, so that a file which crashes or hangs a decoder costs only that file."""
+
+import math
+import os
+import pickle
+import queue
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from models.bundle import Bundle, ModelInput
+from processors.errors import InputError, Unavailable
+from processors.images.decode import encode_rendition
+from processors.images.facts import Facts, read_photo
+from processors.settings import ImageLimits
+
+# The first death may be no fault of the file: the system may have killed or paused the process.
+_TRIES = 3
+_START_SECONDS = 120
+
+
+class DecoderFailed(Exception):
+    """A file crashed or hung its decoder on every try."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    facts: Facts
+    rendition: bytes
+    inputs: list[ModelInput]
+    """One for each bundle."""
+
+
+# A file's bytes, or a function that the child calls to read them, which spares two copies.
+Source = bytes | Callable[[], bytes]
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", __name__]
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+            )
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+        self._file = self._socket.makefile("rwb")
+        self._started = False
+
+    def ask(
+        self, source: Source, limits: ImageLimits, bundles: Sequence[Bundle], seconds: float
+    ) -> Decoded | Exception:
+        if not self._started:
+            try:
+                self._socket.settimeout(_START_SECONDS)
+                self._started = pickle.load(self._file)
+            except (OSError, EOFError) as error:
+                raise Unavailable("A decoder process did not start.") from error
+        self._socket.settimeout(seconds)
+        pickle.dump((source, limits, bundles, seconds), self._file, pickle.HIGHEST_PROTOCOL)
+        self._file.flush()
+        answer: Decoded | Exception = pickle.load(self._file)
+        return answer
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._file.close()
+        self._socket.close()
+
+
+class Decoders:
+    """A pool that threads share."""
+
+    def __init__(self, count: int, limits: ImageLimits, seconds: float) -> None:
+        self._limits, self._seconds = limits, seconds
+        self._idle: queue.LifoQueue[_Decoder | None] = queue.LifoQueue()
+        for _ in range(count):
+            self._idle.put(_Decoder())
+
+    def decode(self, source: Source, bundles: Sequence[Bundle]) -> Decoded:
+        """Raises `Rejected`, `DecoderFailed`, or what reading the source raised."""
+        answer = self._ask(source, bundles)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _ask(self, source: Source, bundles: Sequence[Bundle]) -> Decoded | Exception:
+        decoder = self._idle.get()
+        try:
+            for _ in range(_TRIES):
+                decoder = decoder or _Decoder()
+                try:
+                    return decoder.ask(source, self._limits, bundles, self._seconds)
+                except (OSError, EOFError, pickle.UnpicklingError, Unavailable) as error:
+                    decoder.close()
+                    decoder = None
+                    if isinstance(error, Unavailable):
+                        raise
+                    fault = f"hung for {self._seconds:g} s" if isinstance(error, TimeoutError) else "crashed"
+            raise DecoderFailed(f"The decoder {fault} on this file, on each of {_TRIES} tries.")
+        except OSError as error:
+            raise Unavailable(f"A decoder process cannot be started: {error.strerror}") from error
+        finally:
+            self._idle.put(decoder)
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            if decoder := self._idle.get():
+                decoder.close()
+
+
+def _answer(source: Source, limits: ImageLimits, bundles: Sequence[Bundle]) -> Decoded | Exception:
+    try:
+        facts, image = read_photo(source if isinstance(source, bytes) else source(), limits)
+    except (InputError, Unavailable) as error:
+        return error.with_traceback(None)
+    return Decoded(facts, encode_rendition(image), [bundle.prepare(image) for bundle in bundles])
+
+
+def serve() -> None:
+    """Answer the parent on standard input's socket. It alone ends this process, by closing that or by dying."""
+    for stop in signal.SIGINT, signal.SIGTERM:
+        signal.signal(stop, signal.SIG_IGN)
+    parent = socket.socket(fileno=0)
+    parent.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+    answer: object = True
+    with suppress(EOFError, ConnectionError, pickle.UnpicklingError), parent.makefile("rwb") as file:
+        while True:
+            pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
+            file.flush()
+            source, limits, bundles, seconds = pickle.load(file)
+            signal.alarm(math.ceil(seconds) + 5)  # ends a hung decoder whose parent has died
+            answer = _answer(source, limits, bundles)
+            del source
+            signal.alarm(0)
+
+
+if __name__ == "__main__":
+    # By its full name, so that the parent can unpickle `Decoded`.
+    from streams.analyse import decoders
+
+    decoders.serve()

@@ -1,0 +1,154 @@
+"""The models in use and the weights to rank by. They live in Redis, so that every replica ranks alike."""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, cast
+
+from PIL import Image
+from redis import Redis
+
+from models.bundle import MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER, Bundle, cache_folder, load_bundle
+from models.runtime import Model
+from processors.errors import InputError, Unavailable
+from processors.record import Record
+from processors.settings import CoverSettings, ScoringSettings
+from streams.config import Config
+from streams.storage.blobs import Blobs
+from streams.storage.keys import Keys
+from streams.storage.redis import transact
+
+
+class ModelInfo(Record):
+    version: str
+    labels: tuple[str, ...]
+    duplicate_similarity: float
+    files: tuple[str, ...]
+    """The bundle's files, as kept in the blob store."""
+
+
+class Ranking(Record):
+    active: ModelInfo
+    """What every answer comes from."""
+    next: ModelInfo | None = None
+    """What a rescore is moving to. Uploads get both."""
+    previous: ModelInfo | None = None
+    """What the last rescore left. Its judgements are kept, which makes moving back quick."""
+    retired: tuple[str, ...] = ()
+    """Versions whose judgements are being dropped."""
+    scoring: ScoringSettings
+    covers: CoverSettings
+    settled: bool = True
+    """False until every stored photo has been ranked again after a change."""
+
+    @property
+    def models(self) -> list[ModelInfo]:
+        return [self.active, self.next] if self.next else [self.active]
+
+    @property
+    def versions(self) -> list[str]:
+        return [model.version for model in self.models]
+
+
+@lru_cache(maxsize=4)
+def parse_ranking(stored: bytes | None) -> Ranking:
+    if stored is None:
+        raise Unavailable("Redis holds no Shutterline state. If it was lost, restore a backup.")
+    return Ranking.model_validate_json(stored)
+
+
+class Models:
+    """The stored `Ranking`, and the models that it names.
+
+    A bundle is copied to the blob store when it comes into use. So each worker can load it, even after an upgrade
+    has replaced the one in the package.
+    """
+
+    def __init__(self, config: Config, redis: Redis, keys: Keys, blobs: Blobs) -> None:
+        self._config, self._redis, self._keys, self._blobs = config, redis, keys, blobs
+        self._open: dict[str, Model] = {}
+        self._lock = threading.Lock()
+
+    def ranking(self) -> Ranking:
+        return parse_ranking(cast("bytes | None", self._redis.get(self._keys.ranking())))
+
+    def begin(self) -> None:
+        """Give an empty Redis the configured model."""
+        if not self._redis.exists(self._keys.ranking()):
+            active = self.store(load_bundle(self._config.model))
+            first = Ranking(active=active, scoring=self._config.scoring, covers=self._config.covers)
+            self._redis.set(self._keys.ranking(), first.model_dump_json(), nx=True)
+
+    def change(self, fields: Callable[[Ranking], dict[str, Any]]) -> Ranking:
+        """Replace some fields atomically."""
+
+        def attempt(pipe: Any) -> Ranking:
+            known = parse_ranking(pipe.get(self._keys.ranking()))
+            changed = known.model_copy(update=fields(known))
+            pipe.multi()
+            if changed != known:
+                pipe.set(self._keys.ranking(), changed.model_dump_json())
+            return changed
+
+        return transact(self._redis, attempt, self._keys.ranking())
+
+    def store(self, bundle: Bundle) -> ModelInfo:
+        files = [NETWORK, *([TEXT_NETWORK, TOKENIZER] if bundle.manifest.text_tower else []), MANIFEST]
+        for name in files:
+            self._blobs.put(f"bundles/{bundle.version}/{name}", bundle.path(name).read_bytes())
+        return ModelInfo(
+            version=bundle.version,
+            labels=tuple(bundle.manifest.labels),
+            duplicate_similarity=bundle.manifest.duplicate_similarity,
+            files=tuple(files),
+        )
+
+    def bundle(self, info: ModelInfo) -> Bundle:
+        folder = cache_folder() / "stored-bundles" / info.version
+        try:
+            if (shipped := load_bundle("fast")).version == info.version:
+                return shipped
+            if not folder.exists():
+                self._fetch(info, folder)
+            return load_bundle(str(folder))
+        except (InputError, OSError) as error:
+            # No photo is to blame, so they wait.
+            raise Unavailable(f"The model {info.version} cannot be loaded: {error}") from error
+
+    def _fetch(self, info: ModelInfo, folder: Path) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        partial = Path(tempfile.mkdtemp(dir=folder.parent))
+        try:
+            for name in info.files:
+                (partial / name).write_bytes(self._blobs.get(f"bundles/{info.version}/{name}"))
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def open(self, info: ModelInfo) -> Model:
+        """The process's one instance of a model."""
+        with self._lock:
+            if info.version not in self._open:
+                self._open[info.version] = open_model(self._config, self.bundle(info))
+            return self._open[info.version]
+
+
+def open_model(config: Config, bundle: Bundle) -> Model:
+    """On Triton if that is set, or else in process."""
+    if not config.triton:
+        return Model(bundle)
+    from models.triton.client import TritonRuntime
+
+    tls = config.triton_tls
+    runtime = TritonRuntime(
+        bundle, config.triton, tls=tls.wanted, ca_file=tls.ca, cert_file=tls.certificate, key_file=tls.key
+    )
+    return Model(bundle, runtime)
+
+
+def try_model(model: Model) -> None:
+    """Judge a blank picture, which fails if the model cannot be loaded or Triton does not hold it."""
+    model.judge([model.bundle.prepare(Image.new("RGB", (256, 256)))])

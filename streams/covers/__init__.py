@@ -1,0 +1,1 @@
+"""Each listing's cover photos."""

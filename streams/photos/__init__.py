@@ -1,0 +1,1 @@
+"""Each photo's record, which all other state follows."""

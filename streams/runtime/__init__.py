@@ -1,0 +1,1 @@
+"""What runs the stages: Kafka clients, retries, dead letters and background jobs."""

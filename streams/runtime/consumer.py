@@ -1,0 +1,228 @@
+"""The only module that knows Faust: it feeds a stage's `Runner`, and replaces a consumer that crashes or stalls.
+
+Faust's defaults lose events. This is the pattern that does not: raw values, one agent with `concurrency=1`,
+`noack_take`, an acknowledgement only after the batch's writes and outputs are confirmed, and no exception
+reaching Faust.
+"""
+
+import asyncio
+import ssl
+import tempfile
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import faust
+import structlog
+
+from processors.errors import Unavailable
+from streams import metrics
+from streams.config import Config
+from streams.runtime.kafka import Offsets, group_name, prefixed
+from streams.runtime.runner import Runner
+from streams.topics import Message
+
+log = structlog.get_logger(__name__)
+
+_STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A consumer's partitions at one moment."""
+
+    committed: Offsets
+    end: Offsets
+    handled: Offsets
+    """The offset after the last record that this consumer has handled."""
+    batches: int
+    busy: bool
+
+
+def stalled(earlier: Progress, later: Progress, partitions: Collection[tuple[str, int]]) -> Offsets:
+    """The partitions that had events waiting, whose commit has not moved, and which no work in hand explains."""
+    idle = not later.busy and later.batches == earlier.batches
+    return {
+        place: at
+        for place, at in earlier.committed.items()
+        if place in partitions
+        and at == later.committed.get(place)
+        and at < earlier.end[place]
+        and (idle or at < earlier.handled.get(place, 0))
+    }
+
+
+def _credentials(config: Config) -> Any:
+    tls, sasl, context = config.kafka_tls, config.kafka_sasl, None
+    if tls.wanted:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.certificate:
+            context.load_cert_chain(tls.certificate, tls.key)
+    if sasl.username:
+        password = sasl.password.get_secret_value()
+        return faust.SASLCredentials(
+            username=sasl.username, password=password, ssl_context=context, mechanism=sasl.mechanism
+        )
+    return context
+
+
+def _sleep_until_a_record(stream: Any) -> asyncio.Event:
+    """Start `noack_take`'s short timer at a batch's first record. Left alone, it wakes an idle worker without end."""
+    arrived, wait = asyncio.Event(), stream.wait_for_stopped
+
+    def note(value: Any) -> Any:
+        arrived.set()
+        return value
+
+    async def wait_from_the_first(*waitables: Any, timeout: float) -> Any:
+        if not arrived.is_set():
+            await wait(arrived, timeout=5)
+        return await wait(*waitables, timeout=timeout)
+
+    stream.add_processor(note)
+    stream.wait_for_stopped = wait_from_the_first
+    return arrived
+
+
+class Consumer:
+    """Runs one stage, in the calling thread, until the runner is told to stop."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._stage, self._config = runner, runner.stage, runner.services.config
+        self._topics = {prefixed(self._config, topic.name): topic.name for topic in self._stage.inputs}
+        self._handled: Offsets = {}
+        self._last_stall: Offsets = {}
+        self._beat = time.monotonic()
+        self.joined = False
+
+    @property
+    def live(self) -> bool:
+        return time.monotonic() - self._beat < self._config.stuck_seconds + 30 and not self._runner.hung
+
+    def run(self) -> None:
+        while not self._runner.stopping.is_set():
+            self._beat = time.monotonic()
+            try:
+                self._runner.services.publisher.check()
+            except Unavailable:  # each new Faust app would only fail
+                metrics.ERRORS.labels(self._stage.name, "outage").inc()
+                self._runner.stopping.wait(0.5)
+                continue
+            try:
+                # Faust writes a data folder even with no tables.
+                with tempfile.TemporaryDirectory(prefix="shutterline-") as folder:
+                    why = asyncio.run(self._session(folder))
+            except Exception as error:
+                why = repr(error)
+            self.joined = False
+            if not self._runner.stopping.wait(1):
+                metrics.ERRORS.labels(self._stage.name, "consumer").inc()
+                log.warning("restarting the consumer", stage=self._stage.name, why=why)
+
+    def _app(self, folder: str) -> Any:
+        config = self._config
+        return faust.App(
+            group_name(config, self._stage.name),
+            broker=[f"kafka://{server.strip()}" for server in str(config.kafka).split(",")],
+            broker_credentials=_credentials(config),
+            loop=asyncio.get_running_loop(),
+            datadir=folder,
+            web_enabled=False,  # it would bind every interface
+            key_serializer="raw",
+            value_serializer="raw",
+            consumer_auto_offset_reset="earliest",
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            stream_wait_empty=False,  # a rebalance need not wait for a batch that is waiting out an outage
+            stream_recovery_delay=0,
+            stream_buffer_maxsize=4 * self._stage.batch_size,
+            broker_max_poll_records=4 * self._stage.batch_size,
+            broker_commit_interval=1.0,
+            broker_session_timeout=config.session_seconds,
+            broker_heartbeat_interval=config.session_seconds / 3,
+            broker_rebalance_timeout=2 * config.session_seconds,
+            broker_request_timeout=3 * config.session_seconds,
+            broker_max_poll_interval=86_400,
+        )
+
+    async def _session(self, folder: str) -> str:
+        """One Faust app's life. Returns why it ended."""
+        app, working = self._app(folder), asyncio.Lock()
+        self._handled = {}
+
+        async def agent(stream: Any) -> None:
+            arrived = _sleep_until_a_record(stream)
+            async for events in stream.noack_take(self._stage.batch_size, within=self._stage.within):
+                arrived.clear()
+                async with working:
+                    if not self._runner.stopping.is_set():
+                        await self._take(app, stream, events)
+
+        app.agent(app.topic(*self._topics, value_type=bytes, allow_empty=True), concurrency=1)(agent)
+        starting = asyncio.create_task(app.start())
+        try:
+            return await self._watch(app, starting)
+        finally:
+            # Let the batch in hand finish, and commit it.
+            while self._runner.busy:
+                self._beat = time.monotonic()
+                await asyncio.sleep(0.05)
+            starting.cancel()
+            async with working:
+                with suppress(Exception):
+                    await asyncio.wait_for(app.consumer.commit(), _STOP_SECONDS)
+            with suppress(Exception):
+                await asyncio.wait_for(app.stop(), _STOP_SECONDS)
+
+    async def _take(self, app: Any, stream: Any, events: list[Any]) -> None:
+        records = [event.message for event in events]
+        messages = [Message(self._topics[r.topic], r.key, r.value, int((r.timestamp or 0) * 1000)) for r in records]
+        if not await asyncio.to_thread(self._runner.process, messages):
+            return
+        for event, record in zip(events, records, strict=True):
+            # A rebalance drops Faust's buffer and rewinds to the last commit. Acknowledging a record from before it
+            # could commit past the dropped ones, so it is left to come again.
+            if app.rebalancing or record.generation_id != app.consumer_generation_id:
+                app.consumer.unacked.discard(record)
+            else:
+                await stream.ack(event)
+                self._handled[self._topics[record.topic], record.partition] = record.offset + 1
+
+    async def _watch(self, app: Any, starting: asyncio.Task[None]) -> str:
+        patience = self._config.stuck_seconds
+        looked = settled = time.monotonic()
+        earlier = None
+        while not self._runner.stopping.is_set():
+            await asyncio.sleep(0.5 if self.joined else 0.1)
+            self._beat = now = time.monotonic()
+            if starting.done():
+                starting.result()
+            if app.crashed or app.should_stop:
+                return repr(app.crash_reason)
+            if app.consumer_generation_id and not app.rebalancing:
+                settled, self.joined = now, True
+            elif now - settled > max(patience, 4 * self._config.session_seconds):
+                return "it did not finish joining its group"
+            if self.joined and now - looked > patience / 2:
+                looked, later = now, await asyncio.to_thread(self._progress)
+                assigned = {(self._topics[tp.topic], tp.partition) for tp in app.consumer.assignment()}
+                stall: Offsets = stalled(earlier, later, assigned or later.end) if earlier and later else {}
+                # A stall that a restart did not clear is a transaction's end marker, which no consumer is given.
+                if stall and stall != self._last_stall:
+                    self._last_stall = stall
+                    return "events were waiting and it made no progress"
+                earlier = later
+        return "stopped"
+
+    def _progress(self) -> Progress | None:
+        admin, runner = self._runner.services.admin, self._runner
+        handled = dict(self._handled)
+        try:
+            first, end = admin.bounds(self._topics.values())
+            committed = {place: max(at, first[place]) for place, at in admin.positions(self._stage.name, first).items()}
+        except Unavailable:
+            return None
+        return Progress(committed, end, handled, runner.batches, runner.busy)

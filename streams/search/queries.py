@@ -1,0 +1,124 @@
+"""Reading the index: photos by vector or by terms, and their groups. Callers check the records before showing any."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from processors.search.graph import unit
+from processors.search.regions import SCENE_CROPS
+from streams.search.keys import Among
+from streams.search.store import Index, lua
+
+EFFORT, FILTER_EFFORT = 300, 1500
+"""The candidates that a search of the graph keeps, without and with a filter. They set the recall."""
+MOST_FETCHED = 20_000
+"""A filtered search looks no further than this many of the nearest vectors."""
+EXACT_UP_TO = 2000
+"""The graph is slow to find rare photos, so a filter that leaves this few vectors compares them all."""
+TERM_EFFORT = 20_000
+"""A search by several terms tries this many of the best photos that have the rarest."""
+
+_Found = tuple[bytes, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    photo: str
+    similarity: float | None = None
+    region: int | None = None
+
+
+def _rarest_first(index: Index, terms: Sequence[str]) -> tuple[list[str], int]:
+    keys = [index.keys.term(term) for term in terms]
+    pipe = index.redis.pipeline(transaction=False)
+    for key in keys:
+        pipe.zcard(key)
+    ordered = sorted(zip(pipe.execute(), keys, strict=True))
+    return [key for _, key in ordered], ordered[0][0]
+
+
+def by_terms(index: Index, terms: Sequence[str], count: int) -> list[Hit]:
+    """The photos that have every term, best score first."""
+    found = lua("read")(_rarest_first(index, terms)[0], (count, TERM_EFFORT), index.redis)
+    return [Hit(photo.decode()) for photo in found]
+
+
+def by_vector(
+    index: Index,
+    vector: NDArray[np.float32],
+    count: int,
+    among: Among = "photos",
+    terms: Sequence[str] = (),
+    without: str | None = None,
+    least: int | None = None,
+) -> list[Hit]:
+    """The nearest vectors, of photos that have every term and not `without`. A scene may come once for each crop.
+
+    A filtered search that has found `least` of them may stop short of `count`.
+    """
+    vectors, crops = index.keys.vectors(among), 1 + SCENE_CROPS if among == "scenes" else 0
+    keys, most = _rarest_first(index, terms) if terms else ([], 0)
+
+    def allowed(found: list[_Found], keys: Sequence[str]) -> list[_Found]:
+        tests = [(key, True) for key in keys] + ([(index.keys.term(without), False)] if without else [])
+        for key, wanted in tests:
+            photos = [element[2:] if crops else element for element, _ in found]
+            scores = index.redis.zmscore(key, photos) if photos else []
+            found = [one for one, score in zip(found, scores, strict=True) if (score is not None) == wanted]
+        return found
+
+    if terms and most <= EXACT_UP_TO:
+        elements, packed = lua("read")(keys, (EXACT_UP_TO, EXACT_UP_TO, vectors, crops), index.redis)
+        similarities = unit(np.frombuffer(packed, np.int8).reshape(-1, len(vector)).astype(np.float32)) @ vector
+        found = allowed(sorted(zip(elements, similarities.tolist(), strict=True), key=lambda one: -one[1]), ())
+    else:
+        # Fetching more and filtering here takes half the time of VSIM's own filter, and misses fewer.
+        share = min(most / max(index.redis.execute_command("VCARD", vectors), 1), 1) if terms else 0.25
+        fetch = max(min(round((count + 50) / share), FILTER_EFFORT), count) if terms or without else count
+        while True:
+            nearest = _walk_graph(index, vectors, vector, fetch, FILTER_EFFORT if terms else EFFORT)
+            found = allowed(nearest, keys)
+            if len(found) >= (least or count) or len(nearest) < fetch or fetch >= MOST_FETCHED:
+                break
+            fetch = min(4 * fetch, MOST_FETCHED)
+    if crops:
+        return [Hit(element[2:].decode(), similarity, int(element[:2])) for element, similarity in found[:count]]
+    return [Hit(element.decode(), similarity) for element, similarity in found[:count]]
+
+
+def _walk_graph(index: Index, vectors: str, vector: NDArray[np.float32], count: int, effort: int) -> list[_Found]:
+    query = vector.astype("<f4").tobytes()
+    answer = index.redis.execute_command(
+        "VSIM", vectors, "FP32", query, "WITHSCORES", "COUNT", count, "EF", max(count, effort)
+    )
+    # Redis scores a cosine from 0 to 1.
+    return [(element, 2 * float(score) - 1) for element, score in zip(answer[::2], answer[1::2], strict=True)]
+
+
+def listings_of(index: Index, photos: Sequence[str]) -> list[str | None]:
+    """None for a photo that is not in the index."""
+    return [name and name.decode() for name in index.redis.hmget(index.keys.listings(), photos)] if photos else []
+
+
+def groups_of(index: Index, photos: Sequence[str]) -> list[bytes | None]:
+    """None for a loner."""
+    return list(index.redis.hmget(index.keys.group_of(), photos)) if photos else []
+
+
+def members_of(index: Index, groups: Sequence[bytes], terms: Sequence[str], count: int) -> list[tuple[list[str], int]]:
+    """For each group, the first `count` members that have every term, by merit, and how many have them."""
+    pipe = index.redis.pipeline(transaction=False)
+    for group in groups:
+        members = index.keys.members(group)
+        if terms:
+            pipe.zinter({members: -1} | {index.keys.term(term): 0 for term in terms})
+            pipe.zintercard(1 + len(terms), [members, *map(index.keys.term, terms)])
+        else:
+            pipe.zrevrange(members, 0, count - 1)
+            pipe.zcard(members)
+    answers = pipe.execute()
+    return [
+        ([one.decode() for one in some[:count]], size) for some, size in zip(answers[::2], answers[1::2], strict=True)
+    ]

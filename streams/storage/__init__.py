@@ -1,0 +1,1 @@
+"""Redis, the blob store, and what is kept there that belongs to no one feature."""
