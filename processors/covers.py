@@ -11,7 +11,7 @@ from itertools import chain, cycle, islice, takewhile, tee
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.images.fingerprint import same_picture
+from processors.images.fingerprint import is_near_duplicate
 from processors.judgement import Judgement
 from processors.record import Record
 from processors.scoring import Score
@@ -80,8 +80,8 @@ class _Choice:
                 yield candidate
 
     def _duplicates(self, one: Candidate, other: Candidate) -> bool:
-        return bool(one.vector @ other.vector >= self.duplicate_similarity) or same_picture(
-            one.fingerprint, other.fingerprint
+        return is_near_duplicate(
+            one.vector, other.vector, one.fingerprint, other.fingerprint, self.duplicate_similarity
         )
 
     def fill(self, shelves: Iterable[Iterable[Candidate]], share: int) -> None:

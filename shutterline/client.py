@@ -14,7 +14,7 @@ from shutterline.settings import Settings
 _IDS_A_CALL = 100
 
 
-class Refused(InputError):
+class ApiError(InputError):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
@@ -53,7 +53,7 @@ class Client:
         detail = detail or f"The answer was {answer.status_code} {answer.reason_phrase}, and not from Shutterline."
         if answer.status_code in (429, 502, 503, 504):
             raise Unavailable(detail)
-        raise Refused(answer.status_code, detail)
+        raise ApiError(answer.status_code, detail)
 
     def upload(self, listing: str, data: bytes, **fields: Any) -> dict[str, Any]:
         given = {name: value for name, value in fields.items() if value is not None}

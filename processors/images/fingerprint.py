@@ -48,6 +48,13 @@ def same_picture(a: str, b: str) -> bool:
     return as_they_are >= SAME_FROM or _best_crop(map_a, map_b) >= SAME_FROM or _best_crop(map_b, map_a) >= SAME_FROM
 
 
+def is_near_duplicate(
+    vector_a: NDArray[np.float32], vector_b: NDArray[np.float32], print_a: str, print_b: str, threshold: float
+) -> bool:
+    """Whether two photos' embeddings have a cosine of at least `threshold`, or their fingerprints match."""
+    return bool(vector_a @ vector_b >= threshold) or same_picture(print_a, print_b)
+
+
 def _without_margins(image: Image.Image) -> Image.Image:
     """Artwork on a plain ground is compared by the artwork; otherwise all small marks would look alike."""
     grey = np.asarray(image.convert("L"), dtype=np.int16)

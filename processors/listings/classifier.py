@@ -24,10 +24,10 @@ SITE_WORD_WEIGHT = 4
 MARGIN = 2.0
 MILLI = 1000
 
-Lesson = dict[str, int]
-"""What one decision teaches, as counts. Lessons add up in any order, and subtracting one undoes it."""
-Recall = Callable[[Sequence[str]], Sequence[int]]
-"""Looks counts up in the sum of all lessons."""
+Feedback = dict[str, int]
+"""What one decision adds to the classifier's counts. Feedback adds up in any order, and subtracting it undoes it."""
+FeedbackLookup = Callable[[Sequence[str]], Sequence[int]]
+"""Gives the count of each term, summed over all feedback."""
 
 
 class Evidence(Record):
@@ -55,10 +55,6 @@ class Verdict(Record):
         return {item.name: item.present for item in self.evidence if item.kind == "feature"}
 
 
-def recall_from(lessons: Mapping[str, int]) -> Recall:
-    return lambda terms: [lessons.get(term, 0) for term in terms]
-
-
 def in_sample(listing_id: str, rate: float) -> bool:
     """Whether an unflagged listing goes to review. The draw depends on the ID alone, so a replay draws the same."""
     return crc32(f"sample:{listing_id}".encode()) < rate * 2**32
@@ -83,15 +79,15 @@ class Classifier:
         self,
         listing: Listing,
         others_at_address: int | None = None,
-        recall: Recall | None = None,
+        lookup: FeedbackLookup | None = None,
         now: datetime | None = None,
     ) -> Verdict:
         numbers = quantities(listing, others_at_address, now or datetime.now(UTC))
         found = features(listing, numbers, self.settings)
         shown, words = _words(listing.name)
-        terms = self._terms(words, found) if recall else []
-        counts = zip(terms, recall(terms), strict=True) if recall else ()
-        # A count can be read below zero while another writer is taking a lesson back.
+        terms = self._terms(words, found) if lookup else []
+        counts = zip(terms, lookup(terms), strict=True) if lookup else ()
+        # A count can be read below zero while another writer is undoing a decision.
         learned = Counter({term: count for term, count in counts if count > 0 or (count and "short:" in term)})
 
         weights = self._word_weights(words)
@@ -120,20 +116,20 @@ class Classifier:
             }
         )
 
-    def lesson(self, listing: Listing, verdict: Verdict, event: bool) -> Lesson:
+    def feedback(self, listing: Listing, verdict: Verdict, event: bool) -> Feedback:
         """Counts for both naive Bayes models, and how far the name's words fell short of the right answer."""
         _, words = _words(listing.name)
         label = int(event)
         odds = self._baseline + self._word_weights(words).sum()
         shortfall = max(0, MARGIN - odds) if event else min(0, -MARGIN - odds)
-        lesson = Counter(f"word{label}:{word}" for word in words)
-        lesson[f"words{label}"] = len(words)
+        counts = Counter(f"word{label}:{word}" for word in words)
+        counts[f"words{label}"] = len(words)
         # Rare words take the blame, so that one decision about "The Gala" says little about "the".
         rarity = 1 / self._inertia(words)
         for word, share in zip(words, rarity / rarity.sum(), strict=True):
-            lesson[f"short:{word}"] += round(MILLI * shortfall * share)
-        lesson.update(f"{name}{label}:{int(present)}" for name, present in verdict.features.items())
-        return {term: count for term, count in lesson.items() if count}
+            counts[f"short:{word}"] += round(MILLI * shortfall * share)
+        counts.update(f"{name}{label}:{int(present)}" for name, present in verdict.features.items())
+        return {term: count for term, count in counts.items() if count}
 
     @staticmethod
     def _terms(words: list[str], found: Mapping[str, bool]) -> list[str]:

@@ -7,13 +7,13 @@ of the rung before, and every group is kept at the rung where it stayed intact t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from processors.search.affinity import find_exemplars
 from processors.search.graph import Graph, Nodes, Vectors, contract, nearest_neighbours, paired_products, unit
-from processors.search.lasting import most_lasting
 from processors.search.scale import Scale
 from processors.search.words import text_vectors
 from processors.settings import SearchSettings
@@ -25,6 +25,8 @@ CLOSENESS = 0.4
 """A group takes in nothing whose similarity to it is below this share of that among its own photos."""
 SCORE_WEIGHT = 0.3
 """How much a photo's score counts, beside its similarity to the other members, in making it the canonical."""
+GROWTH = 1.5
+"""A group that grows by no more than this factor in one rung is still the same group."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def find_groups(
     ladder = np.linspace(scale.surely, scale.barely, RUNGS)
     rungs = _climb_down(vectors, ladder, scale.unrelated, settings.neighbours)
     # High rungs count for more, or "all the dogs" would outlast each dog.
-    return _choose_canonicals(vectors, scores, most_lasting(rungs, (1 - ladder) ** -0.5))
+    return _choose_canonicals(vectors, scores, _most_stable(rungs, (1 - ladder) ** -0.5))
 
 
 def _climb_down(vectors: Vectors, ladder: NDArray[np.floating], unrelated: float, neighbours: int) -> list[Nodes]:
@@ -111,3 +113,30 @@ def _choose_canonicals(vectors: Vectors, scores: NDArray[np.floating], labels: N
     merits = (centrality + SCORE_WEIGHT * scores).astype(np.float32)
     best_first = np.lexsort((-merits, labels))
     return Grouping(best_first[np.cumsum(sizes) - sizes][labels], merits)
+
+
+def _most_stable(rungs: list[Nodes], lengths: NDArray[np.floating]) -> Nodes:
+    """A label for each photo, choosing groups by their stability, after the excess of mass in HDBSCAN.
+
+    `rungs` holds, for each rung, the group that each group of the rung before went into.
+    On each rung a group earns that rung's length for each photo. It is kept if that beats what its parts earned.
+    """
+    count = len(rungs[0])
+    sizes: NDArray[Any] = np.ones(count)
+    earned, best = np.zeros(count), np.zeros(count)
+    keeps = []
+    for parents, length in zip(rungs, lengths, strict=True):
+        children = np.bincount(parents)
+        largest = np.lexsort((-sizes, parents))[np.cumsum(children) - children]
+        core, sizes = sizes[largest], np.bincount(parents, sizes)
+        earned = length * sizes + np.where(sizes <= GROWTH * core, earned[largest], 0)
+        parts = np.bincount(parents, best)
+        keeps.append(earned > parts)
+        best = np.maximum(earned, parts)
+
+    labels, nodes, unused = np.arange(count), np.arange(count), count
+    for parents, keep in zip(rungs, keeps, strict=True):
+        nodes = parents[nodes]
+        labels = np.where(keep[nodes], unused + nodes, labels)
+        unused += len(keep)
+    return np.unique(labels, return_inverse=True)[1]

@@ -12,7 +12,7 @@ from processors.record import Latitude, Longitude, Record
 from processors.spots.geohash import EARTH_RADIUS, Floats, bounds, cell_degrees, metres_between, unit_vectors
 
 
-class Box(Record):
+class BoundingBox(Record):
     """As in GeoJSON, a box whose west is greater than its east crosses the 180th meridian."""
 
     west: Longitude = -180
@@ -61,11 +61,11 @@ class Circle(Record):
         return np.asarray(nearest <= self.radius)
 
 
-Area = Box | Circle
+Area = BoundingBox | Circle
 
 
-def box_around(cells: Sequence[str]) -> Box:
+def box_around(cells: Sequence[str]) -> BoundingBox:
     """The smallest box that holds these cells, which lie within half a turn of the first."""
     west, south, east, north = np.array([bounds(cell) for cell in cells]).T
     turned = (west - west[0] + 180) % 360
-    return Box(west=west[turned.argmin()], south=south.min(), east=east[turned.argmax()], north=north.max())
+    return BoundingBox(west=west[turned.argmin()], south=south.min(), east=east[turned.argmax()], north=north.max())

@@ -10,9 +10,8 @@ from processors.errors import InputError
 from processors.record import Record
 from processors.settings import SpotSettings
 from processors.spots.geohash import Floats
-from processors.spots.holdout import hold_out
 from processors.spots.methods import DEFAULT, fit
-from processors.spots.ratings import Visits
+from processors.spots.ratings import Visits, hold_out
 
 BASELINE = "pop-all"
 USE_DELTA = (DEFAULT, "svd-1-vr", "svd-5-vr")

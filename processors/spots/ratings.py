@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from hashlib import blake2b
 
 from processors.record import Record
 from processors.spots.geohash import reach
@@ -53,3 +54,23 @@ def describe(frequencies: Frequencies, values: Mapping[str, float]) -> list[Rati
         Rating(cell=cell, photos=frequencies.get(cell, 0), value=values[cell], unit=unit[cell], stars=stars[cell])
         for cell in sorted(values, key=lambda cell: (-values[cell], cell))
     ]
+
+
+def draw(*parts: object) -> bytes:
+    """A random sort key that is the same on every machine and for any order of the input."""
+    return blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
+
+
+def hold_out(visits: Visits, seed: object) -> tuple[dict[str, Frequencies], dict[str, str]]:
+    """The visits that remain, and the cell taken from each user who has two or more.
+
+    The cell goes with all its photos, before anything is derived: its virtual ratings would point straight at it.
+    """
+    hidden = {
+        user: min(cells, key=lambda cell: draw(seed, user, cell)) for user, cells in visits.items() if len(cells) > 1
+    }
+    remaining: dict[str, Frequencies] = {
+        user: {cell: count for cell, count in cells.items() if cell != hidden.get(user)}
+        for user, cells in visits.items()
+    }
+    return remaining, hidden

@@ -10,10 +10,10 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from processors.errors import InputError, explain
 from processors.record import Id, Latitude, Longitude, Record
-from processors.spots.areas import Area, Box, Circle
-from processors.spots.blend import Reason
+from processors.spots.areas import Area, BoundingBox, Circle
 from processors.spots.geohash import bounds, centre, centres
 from processors.spots.ratings import Rating
+from processors.spots.recommender import Reason
 from shutterline.api.access import Personal, Reader, Service
 from shutterline.queries import MAX_PAGE
 from streams.spots import queries
@@ -67,7 +67,7 @@ class SpotQuery(Record):
         if len(sides := self.bbox.split(",")) != 4:
             raise InputError("bbox: give four numbers, as west,south,east,north")
         try:
-            return Box.model_validate(dict(zip(Box.model_fields, sides, strict=True)))
+            return BoundingBox.model_validate(dict(zip(BoundingBox.model_fields, sides, strict=True)))
         except ValidationError as error:
             raise InputError(f"bbox: {explain(error)}") from None
 

@@ -22,7 +22,7 @@ from redis import RedisError
 from processors.errors import InputError, Unavailable
 from processors.images.decode import Rejected, decode
 from shutterline.cli.upload import listings_of
-from shutterline.client import Client, Refused
+from shutterline.client import ApiError, Client
 from shutterline.demo.listings import listings
 from shutterline.demo.photos import Upload, extras, showcase, traps
 from shutterline.offline.files import in_parallel, read_file
@@ -126,7 +126,7 @@ def stream(client: Client, settings: Settings, uploads: Sequence[Upload]) -> dic
         try:
             data = upload.source if isinstance(upload.source, bytes) else read_file(upload.source, settings.images)
             photo = client.upload(upload.listing, data, **upload.fields)["id"]
-        except (Rejected, Refused) as error:
+        except (Rejected, ApiError) as error:
             note(f"{upload.name}: {error}")
             return None
         client.call("PATCH", f"/v1/photos/{photo}", json={"votes": upload.votes, "hidden": False})
@@ -181,7 +181,7 @@ def _print_listing(client: Client, listing: str, names: dict[str, str]) -> None:
 
 def _why_not(client: Client, photo: dict[str, Any], covers: set[str], names: dict[str, str]) -> str:
     notes = [f"{step['change']:+.2f}: {step['reason']}" for step in photo["adjustments"] if step["change"] < 0]
-    with suppress(Refused):  # Search may be turned off.
+    with suppress(ApiError):  # Search may be turned off.
         copies = (
             match["photo"]["id"] for match in client.call("GET", f"/v1/photos/{photo['id']}/duplicates")["matches"]
         )

@@ -13,7 +13,7 @@ from processors.errors import InputError
 from processors.images.decode import decode
 from processors.settings import ImageLimits
 from shutterline.cli.options import json_option
-from shutterline.offline.files import Refused, judge_files, read_file
+from shutterline.offline.files import Unreadable, judge_files, read_file
 from shutterline.offline.judged_photos import good_and_bad, read_ratings
 from shutterline.offline.sheets import Section, Tile, thumbnail, write_sheet
 from shutterline.output import note, print_json, print_table
@@ -101,7 +101,7 @@ def _quality(
     for bundle in bundles:
         heads[bundle.version] = found = {}
         for photo in judge_files(files, Model(bundle), limits):
-            if isinstance(photo, Refused):
+            if isinstance(photo, Unreadable):
                 note(f"Left out {photo.file}: {photo.reason}")
             else:
                 found[photo.file] = [getattr(photo.judgement, head) for head in HEADS]

@@ -18,7 +18,7 @@ from processors.errors import InputError
 from processors.scoring import Score, score_photo
 from processors.settings import ScoringSettings
 from shutterline.cli.options import json_option, model_option
-from shutterline.offline.files import Judged, Refused, find_photos, judge_files
+from shutterline.offline.files import Judged, Unreadable, find_photos, judge_files
 from shutterline.offline.sheets import Section, Tile, write_sheet
 from shutterline.output import note, print_json, print_table
 from shutterline.service.views import PhotoView, analysis_fields
@@ -28,13 +28,13 @@ from shutterline.settings import load_settings
 class Ranking:
     """Judged files, best first. They wait in a temporary file, so memory holds only each category's candidates."""
 
-    def __init__(self, results: Iterable[Judged | Refused], scoring: ScoringSettings, spool: IO[bytes]) -> None:
+    def __init__(self, results: Iterable[Judged | Unreadable], scoring: ScoringSettings, spool: IO[bytes]) -> None:
         self._spool = spool
         self._order: list[tuple[float, int]] = []
-        self.refused: list[Refused] = []
+        self.refused: list[Unreadable] = []
         shelves: dict[str, list[Candidate]] = defaultdict(list)
         for photo in results:
-            if isinstance(photo, Refused):
+            if isinstance(photo, Unreadable):
                 self.refused.append(photo)
                 continue
             facts = photo.facts

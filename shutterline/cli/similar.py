@@ -19,7 +19,7 @@ from processors.search.graph import Vectors
 from processors.search.regions import Box, read_region, scene_box
 from processors.settings import ImageLimits
 from shutterline.cli.options import json_option, model_option
-from shutterline.offline.files import Refused, find_photos, in_parallel, read_file
+from shutterline.offline.files import Unreadable, find_photos, in_parallel, read_file
 from shutterline.offline.sheets import Section, Tile, thumbnail, write_sheet
 from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings
@@ -111,11 +111,11 @@ def command(
         note(f"Wrote {html}")
 
 
-def readable(results: Iterable[Result | Refused]) -> Iterator[Result]:
+def readable(results: Iterable[Result | Unreadable]) -> Iterator[Result]:
     """Say which files are passed over, and fail if that is all of them."""
     some = False
     for result in results:
-        if isinstance(result, Refused):
+        if isinstance(result, Unreadable):
             note(f"Skipped {result.file}: {result.reason}")
         else:
             some = True
@@ -133,7 +133,7 @@ def _embed_files(
     scenes: bool = False,
     known: dict[str, Embedded] | None = None,
 ) -> list[Embedded]:
-    def one(file: str) -> Embedded | Refused:
+    def one(file: str) -> Embedded | Unreadable:
         if known and file in known:
             return known[file]
         try:
@@ -142,9 +142,9 @@ def _embed_files(
                 return Embedded(file, embed(model, [read_region(data, box, limits)]))
             picture = decode(data, limits)
         except InputError as error:
-            return Refused(file, str(error))
+            return Unreadable(file, str(error))
         except MemoryError:
-            return Refused(file, "there is not enough memory to decode it")
+            return Unreadable(file, "there is not enough memory to decode it")
         vectors = np.vstack([embed(model, [picture.image]), embed_scene(model, picture.image)])
         return Embedded(file, vectors, (picture.width, picture.height))
 

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from processors.errors import InputError, explain
 from processors.settings import SpotSettings
 from processors.spots import evaluation
-from processors.spots.blend import MAX_COUNT
 from processors.spots.geohash import cell_metres
 from processors.spots.methods import DEFAULT, METHODS, fit
 from processors.spots.ratings import Visits
+from processors.spots.recommender import MAX_COUNT
 from processors.spots.visits import read_visits
 from shutterline.cli.options import json_option
 from shutterline.output import note, print_json, print_table, progress

@@ -12,7 +12,7 @@ from processors.errors import InputError
 from processors.images.decode import Rejected
 from processors.settings import ImageLimits
 from shutterline.cli.options import json_option
-from shutterline.client import Client, Refused
+from shutterline.client import ApiError, Client
 from shutterline.offline.files import find_photos, in_parallel, read_file
 from shutterline.output import note, print_json, print_table, progress
 from shutterline.service.views import PhotoView
@@ -37,8 +37,8 @@ def listings_of(paths: Sequence[str], named: str | None) -> dict[str, str]:
 def _send(client: Client, file: str, listing: str, limits: ImageLimits, **fields: Any) -> Line:
     try:
         view = PhotoView(**client.upload(listing, read_file(file, limits), **fields), listing=listing)
-    except (Rejected, Refused) as error:
-        if isinstance(error, Refused) and error.status not in (409, 413, 415, 422):
+    except (Rejected, ApiError) as error:
+        if isinstance(error, ApiError) and error.status not in (409, 413, 415, 422):
             raise
         view = PhotoView(status="rejected", reason=str(error), listing=listing)
     return view.model_dump(mode="json") | {"file": file}

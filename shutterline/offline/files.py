@@ -39,7 +39,7 @@ class Judged:
 
 
 @dataclass(frozen=True, slots=True)
-class Refused:
+class Unreadable:
     file: str
     reason: str
 
@@ -121,19 +121,19 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
 
 def judge_files(
     files: Sequence[str], model: "Model", limits: ImageLimits = DEFAULT_LIMITS, *, thumbnails: bool = False
-) -> Iterator[Judged | Refused]:
+) -> Iterator[Judged | Unreadable]:
     """One result for each file, in order, with a progress bar on a terminal."""
 
-    def judge(batch: Sequence[str]) -> list[Judged | Refused]:
-        results: dict[int, Judged | Refused] = {}
+    def judge(batch: Sequence[str]) -> list[Judged | Unreadable]:
+        results: dict[int, Judged | Unreadable] = {}
         readable, inputs = [], []
         for place, file in enumerate(batch):
             try:
                 facts, image = read_photo(read_file(file, limits), limits)
             except Rejected as error:
-                results[place] = Refused(file, error.reason)
+                results[place] = Unreadable(file, error.reason)
             except MemoryError:
-                results[place] = Refused(file, "there is not enough memory to decode it")
+                results[place] = Unreadable(file, "there is not enough memory to decode it")
             else:
                 readable.append((place, facts, thumbnail(image) if thumbnails else None))
                 inputs.append(model.bundle.prepare(image))

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from processors.listings.classifier import Lesson, Verdict
+from processors.listings.classifier import Feedback, Verdict
 from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from processors.record import Record
@@ -51,7 +51,7 @@ class ListingState(Record):
     sample_rate: float | None = None
     """Set if the listing is unflagged and was drawn for review."""
     outcome: Outcome | None = None
-    lesson: Lesson = Field(default_factory=dict)
+    lesson: Feedback = Field(default_factory=dict)
     output: ListingDecided | None = None
 
     @property

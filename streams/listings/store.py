@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from processors.listings.classifier import Classifier, Recall, in_sample
+from processors.listings.classifier import Classifier, FeedbackLookup, in_sample
 from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from streams.events import MICROSECONDS
@@ -130,7 +130,7 @@ class Listings:
         rate = self._settings.sample_rate if drawn else None
         return new.model_copy(update={"verdict": verdict, "classifier": self.classifier.version, "sample_rate": rate})
 
-    def _recall(self, without: dict[str, int]) -> Recall:
+    def _recall(self, without: dict[str, int]) -> FeedbackLookup:
         """A listing is never judged by its own decision, which may yet be undone."""
 
         def recall(terms: Sequence[str]) -> list[int]:
@@ -149,7 +149,7 @@ class Listings:
             # A random draw stands for all those not drawn. A reported listing would have been seen anyway.
             weight = 1 / new.sample_rate if new.sample_rate and not new.report else 1
             outcome = Outcome(flagged=new.verdict.flagged, case=Case.of(new.verdict, event, weight))
-        lesson = self.classifier.lesson(new.created.listing, new.verdict, event)
+        lesson = self.classifier.feedback(new.created.listing, new.verdict, event)
         return new.model_copy(update={"outcome": outcome, "lesson": lesson})
 
     def _write(self, pipe: Any, changes: list[tuple[ListingState, ListingState]]) -> None:

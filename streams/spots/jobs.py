@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, cast
 from uuid import uuid4
 
-from processors.spots.atlas import Atlas
-from processors.spots.blend import Blend
+from processors.spots.catalogue import SpotCatalogue
+from processors.spots.recommender import Recommender
 from streams.services import Services
 from streams.spots.keys import SpotKeys, layout_key
 from streams.spots.store import Layout, all_ratings, stored_layout, update
@@ -35,7 +35,7 @@ def refit(services: Services) -> None:
     settings = services.config.spots.model_copy(update={"precision": layout.precision, "delta": layout.delta})
     started = time.thread_time()
     visits = {user: ratings.real for user, ratings in all_ratings(services, virtual=False).items()}
-    blend = Blend.fit(visits, settings).to_bytes() if Atlas.of(visits, settings).cells else b""
+    blend = Recommender.fit(visits, settings).to_bytes() if SpotCatalogue.of(visits, settings).cells else b""
     pause = max(settings.refit_seconds, REST * (time.thread_time() - started))
 
     def publish(pipe: Any) -> None:

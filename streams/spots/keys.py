@@ -48,7 +48,7 @@ class SpotKeys:
         return f"{self.root}changes"
 
     def recommender(self) -> str:
-        """Hash: the fitted `Blend`, an ID for this fit, and a stamp of what it was fitted to."""
+        """Hash: the fitted `Recommender`, an ID for this fit, and a stamp of what it was fitted to."""
         return f"{self.root}recommender"
 
     def resting(self) -> str:

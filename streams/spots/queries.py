@@ -8,9 +8,9 @@ from typing import cast
 
 from processors.errors import InputError
 from processors.record import Record
-from processors.spots.areas import Area, Box, Circle, box_around
-from processors.spots.blend import MAX_COUNT, Blend, Reason
+from processors.spots.areas import Area, BoundingBox, Circle, box_around
 from processors.spots.geohash import centre, centres
+from processors.spots.recommender import MAX_COUNT, Reason, Recommender
 from streams.services import Services
 from streams.spots import metrics
 from streams.spots.keys import SpotKeys
@@ -78,7 +78,7 @@ def recommend(
         return _illustrate(services, keys, [*chosen, *((cell, users, "popular") for cell, users in popular)], photos)
 
 
-def opening_box(services: Services) -> Box | None:
+def opening_box(services: Services) -> BoundingBox | None:
     """Where a map should open: round the most visited spot and the others of its city. None if there is no spot."""
     layout, keys = stored_layout(services)
     if not (top := _most_visited(services, keys, None, layout.precision, 1)):
@@ -95,9 +95,9 @@ def _checked(precision: int | None, layout: Layout) -> int:
 
 
 @lru_cache(maxsize=1)
-def _blend(services: Services, keys: SpotKeys, fit: bytes) -> Blend | None:
+def _blend(services: Services, keys: SpotKeys, fit: bytes) -> Recommender | None:
     packed = cast("bytes | None", services.redis.hget(keys.recommender(), "blend"))
-    return Blend.from_bytes(packed) if packed else None
+    return Recommender.from_bytes(packed) if packed else None
 
 
 def _most_visited(

@@ -1,6 +1,6 @@
 """Answers that are lists of photos."""
 
-from processors.images.fingerprint import same_picture
+from processors.images.fingerprint import is_near_duplicate
 from processors.record import Record
 from processors.search.regions import Box, scene_box
 from shutterline.queries import photo_view
@@ -71,8 +71,10 @@ def near_duplicates(services: Services, caller: ApiKey, photo_id: str) -> Matche
     def duplicates(photo: Photo) -> bool:
         other = photo.judgement(view.version)
         assert other and photo.facts and own.facts
-        alike = other.vector @ judgement.vector >= view.ranking.active.duplicate_similarity
-        return bool(alike) or same_picture(own.facts.fingerprint, photo.facts.fingerprint)
+        threshold = view.ranking.active.duplicate_similarity
+        return is_near_duplicate(
+            judgement.vector, other.vector, own.facts.fingerprint, photo.facts.fingerprint, threshold
+        )
 
     matches = [_match(view, hit, photo) for hit in hits if (photo := shown.get(hit.photo)) and duplicates(photo)]
     return Matches(model_version=view.version, matches=matches, note=None if matches else "It has no near-duplicates.")

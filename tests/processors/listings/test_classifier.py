@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from processors.errors import InputError
-from processors.listings.classifier import Classifier, in_sample, recall_from
+from processors.listings.classifier import Classifier, in_sample
 from processors.listings.evaluation import Case, evaluate
 from processors.listings.features import Quantities, address_key
 from processors.listings.listing import Listing
@@ -19,8 +19,10 @@ NOW = datetime(2026, 6, 1, tzinfo=UTC)
 CLASSIFIER = Classifier(ListingSettings())
 
 
-def judge(name, lessons=None, others=None, classifier=CLASSIFIER, **fields):
-    return classifier.classify(Listing(name=name, **fields), others, lessons and recall_from(lessons), NOW)
+def judge(name, learned=None, others=None, classifier=CLASSIFIER, **fields):
+    return classifier.classify(
+        Listing(name=name, **fields), others, learned and (lambda terms: [learned[term] for term in terms]), NOW
+    )
 
 
 def days_ago(*days):
@@ -28,8 +30,8 @@ def days_ago(*days):
 
 
 def taught(name, event, times=1, **fields):
-    lesson = CLASSIFIER.lesson(Listing(name=name, **fields), judge(name, **fields), event)
-    return Counter({term: count * times for term, count in lesson.items()})
+    feedback = CLASSIFIER.feedback(Listing(name=name, **fields), judge(name, **fields), event)
+    return Counter({term: count * times for term, count in feedback.items()})
 
 
 @pytest.mark.parametrize(
@@ -101,12 +103,12 @@ def test_two_spellings_of_an_address_match():
 
 
 def test_decisions_teach_a_site_s_own_word_and_little_else():
-    lessons = Counter()
+    learned = Counter()
     for name in ("Zorblat Downtown", "Zorblat Kitchen", "The Zorblat"):
-        lessons.update(taught(name, True))
+        learned.update(taught(name, True))
     assert not judge("Zorblat Harbour").flagged
-    assert judge("Zorblat Harbour", lessons).flagged
-    assert not judge("The Downtown Kitchen", lessons).flagged
+    assert judge("Zorblat Harbour", learned).flagged
+    assert not judge("The Downtown Kitchen", learned).flagged
 
 
 def test_rejections_clear_a_chain_without_overshooting():
@@ -117,8 +119,8 @@ def test_rejections_clear_a_chain_without_overshooting():
 
 
 def test_decisions_refine_a_prior():
-    def weight(lessons):
-        return next(e.weight for e in judge("x", lessons, creator_role="cm").evidence if e.name == "manager")
+    def weight(learned):
+        return next(e.weight for e in judge("x", learned, creator_role="cm").evidence if e.name == "manager")
 
     assert weight(taught("Blue Door", False, 100, creator_role="cm")) < 0 < weight(None)
 

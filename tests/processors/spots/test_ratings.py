@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from processors.settings import SpotSettings
-from processors.spots.areas import Box, Circle
+from processors.spots.areas import BoundingBox, Circle
 from processors.spots.geohash import MAX_REACH, bounds, cell_of, centre, centres, reach
 from processors.spots.ratings import describe, five_scale, unit_scale, with_virtual
 
@@ -82,8 +82,8 @@ def test_a_delta_that_would_reach_thousands_of_cells_is_refused():
 
 def test_a_box_may_cross_the_180th_meridian():
     places = centres(cell_of(-16.8, longitude, 7) for longitude in (179.5, -179.5, 0))
-    assert Box(west=179, south=-17, east=-179, north=-16).touches(places, 7).tolist() == [True, True, False]
-    assert Box(west=-179, south=-17, east=179, north=-16).touches(places, 7).tolist() == [False, False, True]
+    assert BoundingBox(west=179, south=-17, east=-179, north=-16).touches(places, 7).tolist() == [True, True, False]
+    assert BoundingBox(west=-179, south=-17, east=179, north=-16).touches(places, 7).tolist() == [False, False, True]
 
 
 @seeded

@@ -10,11 +10,11 @@ from processors.errors import InputError
 from processors.settings import SpotSettings
 from processors.spots import evaluation
 from processors.spots.areas import Circle
-from processors.spots.blend import Blend
 from processors.spots.choice import Choice, fit_weights
 from processors.spots.geohash import cell_of
-from processors.spots.holdout import hold_out
 from processors.spots.methods import METHODS, fit
+from processors.spots.ratings import hold_out
+from processors.spots.recommender import Recommender
 from processors.spots.svd import factorise
 from processors.spots.visits import read_visits
 
@@ -77,27 +77,27 @@ def test_svd_learns_which_cells_are_liked():
 def test_each_kind_of_evidence_lifts_a_spot_and_is_its_reason():
     mine, beside, kindred, famous, plain = at(0), at(0.3), at(0, 3), at(0, -3), at(-3)
     visits = crowd("a", 3, beside) | crowd("b", 5, mine, kindred) | crowd("c", 60, famous) | crowd("d", 5, plain)
-    found = Blend.survey(visits, DEFAULTS).suggest({mine: 1}, 10)
+    found = Recommender.survey(visits, DEFAULTS).suggest({mine: 1}, 10)
     assert found[-1].cell == plain
     assert {s.cell: s.reason for s in found[:3]} == {beside: "nearby", kindred: "similar_users", famous: "popular"}
 
 
 def test_suggestions_keep_to_an_area_and_to_coarser_cells_not_yet_visited():
-    blend = Blend.fit(crowd("a", 9, at(0)) | crowd("b", 5, at(30)) | crowd("c", 3, at(60)), DEFAULTS)
+    recommender = Recommender.fit(crowd("a", 9, at(0)) | crowd("b", 5, at(30)) | crowd("c", 3, at(60)), DEFAULTS)
     far = Circle(latitude=45.76 + 60 / 111, longitude=4.83, radius=1000)
-    assert [s.cell for s in blend.suggest({at(1): 1}, 5, area=far)] == [at(60)]
+    assert [s.cell for s in recommender.suggest({at(1): 1}, 5, area=far)] == [at(60)]
     sibling = at(0)[:6] + ("0" if at(0)[6] != "0" else "1")
-    assert [s.cell for s in blend.suggest({sibling: 1}, 5, precision=5)] == [at(30)[:5], at(60)[:5]]
+    assert [s.cell for s in recommender.suggest({sibling: 1}, 5, precision=5)] == [at(30)[:5], at(60)[:5]]
 
 
 def test_a_stored_recommender_answers_the_same_and_a_newer_format_is_refused(city):
-    blend = Blend.fit(city, DEFAULTS)
-    loaded = Blend.from_bytes(blend.to_bytes())
-    assert all(loaded.suggest(own, 10) == blend.suggest(own, 10) for own in list(city.values())[:20])
+    recommender = Recommender.fit(city, DEFAULTS)
+    loaded = Recommender.from_bytes(recommender.to_bytes())
+    assert all(loaded.suggest(own, 10) == recommender.suggest(own, 10) for own in list(city.values())[:20])
     newer = io.BytesIO()
     np.savez(newer, format=99)
     with pytest.raises(InputError, match="newer"):
-        Blend.from_bytes(newer.getvalue())
+        Recommender.from_bytes(newer.getvalue())
 
 
 def test_the_choice_model_recovers_the_weights_that_made_the_choices():

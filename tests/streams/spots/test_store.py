@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.spots import analysed, begin, synthetic_photos
 from processors.errors import InputError
 from processors.settings import ScoringSettings, SpotSettings
-from processors.spots.areas import Box, Circle
+from processors.spots.areas import BoundingBox, Circle
 from processors.spots.geohash import cell_of, centres
 from processors.spots.methods import fit
 from processors.spots.ratings import with_virtual
@@ -210,7 +210,11 @@ def test_the_service_agrees_with_the_file_command_and_with_a_full_scan(site):
     for user in [*sorted(visits)[:25], "newcomer"]:
         assert cells(recommend(site, user, photos=0)) == from_file(user, 10)
     _, y, x = rows[0]
-    for area in Box(), Circle(latitude=y, longitude=x, radius=2500), Box(west=x, south=y, east=x + 1, north=y + 1):
+    for area in (
+        BoundingBox(),
+        Circle(latitude=y, longitude=x, radius=2500),
+        BoundingBox(west=x, south=y, east=x + 1, north=y + 1),
+    ):
         for precision in 5, 7:
             users = Counter(cell for own in visits.values() for cell in {cell[:precision] for cell in own})
             inside = [cell for cell in users if users[cell] >= 3 and area.touches(centres([cell]), precision)[0]]

@@ -38,7 +38,7 @@ def highest(scores: NDArray[Any], count: int) -> Indices:
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class SpotCatalogue:
     """The cells that enough users have photographed, sorted, with the number of those users."""
 
     cells: list[str]
@@ -47,7 +47,7 @@ class Atlas:
     delta: float
 
     @classmethod
-    def of(cls, visits: Visits, settings: SpotSettings) -> "Atlas":
+    def of(cls, visits: Visits, settings: SpotSettings) -> "SpotCatalogue":
         counts = Counter(cell for frequencies in visits.values() for cell in frequencies)
         cells = sorted(cell for cell, users in counts.items() if users >= settings.min_users)
         return cls(cells, np.array([counts[cell] for cell in cells], float), settings.precision, settings.delta)
