@@ -9,14 +9,21 @@ from pydantic import ConfigDict, Field
 from processors.record import Fraction, Record
 from processors.scoring import LogoClassifier
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that this release reads. Format 2 added `subjects`."""
+OUTPUTS = ("scores", "categories", "embedding")
+CONTENT_OUTPUTS = ("subjects", "flags", "attention")
 MAX_LABELS = 100
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,59}$")]
 Label = Annotated[str, Field(pattern=r"^\w[\w &'-]{0,39}$")]
 
 
-class Blend(Record):
-    """A probability from the network's three raw quality scores."""
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+class Logistic(Record):
+    """Logistic regression from the network's three raw quality scores to a probability."""
 
     technical: float = 0
     appeal: float = 0
@@ -24,22 +31,21 @@ class Blend(Record):
     offset: float = 0
 
     def probability(self, technical: float, appeal: float, camera: float) -> float:
-        logit = self.technical * technical + self.appeal * appeal + self.camera * camera + self.offset
-        return 0.5 + 0.5 * math.tanh(logit / 2)
+        return sigmoid(self.technical * technical + self.appeal * appeal + self.camera * camera + self.offset)
 
 
 class Calibration(Record):
-    quality: Blend
-    technical: Blend
-    appeal: Blend
-    camera: Blend
+    quality: Logistic
+    technical: Logistic
+    appeal: Logistic
+    camera: Logistic
     logo: LogoClassifier
 
 
 class Manifest(Record):
     model_config = ConfigDict(extra="forbid")
 
-    format: int = FORMAT
+    format: int = 1
     name: Name
     description: str = ""
     architecture: Literal["mobilenet", "siglip"]
@@ -47,6 +53,9 @@ class Manifest(Record):
     fit: Literal["crop", "whole"]
     """Whether the network sees the central square, or the whole picture squeezed into a square."""
     labels: Annotated[tuple[Label, ...], Field(min_length=2, max_length=MAX_LABELS)]
+    # Left out when empty, or bundles of format 1 would get another version.
+    subjects: Annotated[tuple[Label, ...], Field(max_length=MAX_LABELS, exclude_if=lambda names: not names)] = ()
+    """The columns of the `subjects` output. With none, the network has no `flags` or `attention` either."""
     calibration: Calibration
     embedding_size: Annotated[int, Field(ge=1, le=4096)]
     duplicate_similarity: Fraction
@@ -59,6 +68,10 @@ class Manifest(Record):
     """A digest that identifies the weights."""
     checksum: str = ""
     """SHA-256 of this copy's ONNX file. It is no part of the version: two conversions may differ in their bytes."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return OUTPUTS + CONTENT_OUTPUTS if self.subjects else OUTPUTS
 
     @property
     def version(self) -> str:

@@ -1,7 +1,8 @@
 """One pass of the CNN, in this process or elsewhere, and what its outputs mean.
 
 The network takes `image` (uint8, NHWC). It gives `scores` (raw technical, appeal, camera and logo),
-`categories` (one logit a label) and `embedding` (of any length).
+`categories` (one logit a label) and `embedding` (of any length). A bundle that names subjects also gives logits of
+`subjects`, of `flags` (people and overlay) and of `attention` (a 14 × 14 map, rows first).
 """
 
 import hashlib
@@ -15,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.bundle import TEXT_NETWORK, TOKENIZER, Bundle, ModelInput, needs_extra, read_manifest
+from models.manifest import sigmoid
+from processors.attention import pack_attention
 from processors.errors import InputError
-from processors.judgement import Judgement, choose_category, pack_embedding
+from processors.judgement import Judgement, choose_category, likeliest_subjects, pack_embedding
 
 Outputs = dict[str, NDArray[Any]]
-OUTPUTS = ["scores", "categories", "embedding"]
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 TEXT_TOKENS = 64
 
@@ -59,12 +61,14 @@ class LocalRuntime:
         if checksum != read_manifest(bundle.folder).checksum:
             raise InputError(f"{bundle.onnx_path} is damaged, or is not the file that its manifest describes")
         self.session = open_session(bundle.onnx_path, threads)
+        self._outputs = bundle.manifest.outputs
         self._on_gpu = CUDA in self.session.get_providers()
 
     def run(self, batch: NDArray[np.uint8]) -> Outputs:
         # A CPU is fastest one photo at a time, since its feature maps then stay in the cache.
-        parts = [self.session.run(OUTPUTS, {"image": part}) for part in ([batch] if self._on_gpu else batch[:, None])]
-        return {name: np.concatenate(rows) for name, rows in zip(OUTPUTS, zip(*parts, strict=True), strict=True)}
+        parts = [batch] if self._on_gpu else batch[:, None]
+        answers = [self.session.run(self._outputs, {"image": part}) for part in parts]
+        return {name: np.concatenate([answer[at] for answer in answers]) for at, name in enumerate(self._outputs)}
 
 
 class Model:
@@ -80,15 +84,15 @@ class Model:
         if not inputs:
             return []
         outputs = self.runtime.run(np.stack([photo.pixels for photo in inputs]))
-        rows = zip(inputs, *(outputs[name] for name in OUTPUTS), strict=True)
-        return [self._judgement(*row) for row in rows]
+        return [
+            self._judgement(photo, {name: rows[at] for name, rows in outputs.items()})
+            for at, photo in enumerate(inputs)
+        ]
 
-    def _judgement(
-        self, photo: ModelInput, scores: NDArray[Any], categories: NDArray[Any], embedding: NDArray[Any]
-    ) -> Judgement:
-        *heads, logo = scores.tolist()
+    def _judgement(self, photo: ModelInput, row: Outputs) -> Judgement:
+        *heads, logo = row["scores"].tolist()
         calibration = self.bundle.manifest.calibration
-        category, probability = choose_category(categories, self.bundle.manifest.labels)
+        category, probability = choose_category(row["categories"], self.bundle.manifest.labels)
         return Judgement(
             model=self.bundle.version,
             quality=round(calibration.quality.probability(*heads), 6),
@@ -98,8 +102,16 @@ class Model:
             logo=round(calibration.logo.probability(logo, photo.entropy), 6),
             category=category,
             category_probability=round(probability, 6),
-            embedding=pack_embedding(embedding),
+            embedding=pack_embedding(row["embedding"]),
+            **self._content(row),
         )
+
+    def _content(self, row: Outputs) -> dict[str, Any]:
+        if not (names := self.bundle.manifest.subjects):
+            return {}
+        people, overlay = (round(sigmoid(logit), 2) for logit in row["flags"].tolist())
+        subjects, attention = likeliest_subjects(row["subjects"], names), pack_attention(row["attention"])
+        return {"subjects": subjects, "people": people, "overlay": overlay, "attention": attention}
 
     def embed_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Unit vectors, comparable with the photos' embeddings. Words past the 64th token are ignored."""

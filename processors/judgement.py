@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from processors.attention import Attention
 from processors.record import Fraction, Record
+
+MOST_SUBJECTS, LEAST_PROBABILITY = 4, 0.03
 
 
 def pack_embedding(vector: NDArray[np.floating]) -> str:
@@ -24,7 +27,7 @@ def unpack_embedding(packed: str) -> NDArray[np.float32]:
 
 
 class Judgement(Record):
-    """The model's raw signals, before any adjustment."""
+    """The model's raw signals, before any adjustment. A bundle that knows no subjects leaves the last four empty."""
 
     model: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,100}$")]
     """The bundle's version. Judgements of different versions are never compared."""
@@ -38,6 +41,23 @@ class Judgement(Record):
     category_probability: Fraction
     embedding: Annotated[str, Field(pattern=r"^([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")]
     """Base64 of one signed byte a dimension."""
+    subjects: tuple[tuple[str, Fraction], ...] = ()
+    """The likeliest subjects with their probabilities, best first: up to four, of 0.03 or more."""
+    people: Fraction | None = None
+    """The probability that people are the point of the picture. Diners in the distance are not."""
+    overlay: Fraction | None = None
+    """The probability that text has been laid over the picture. A shop's sign or a small watermark is not that."""
+    attention: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{38}==$")] | None = None
+    """Where people look. Base64 of one byte for each of 14 columns, then for each of 14 rows."""
+
+    @property
+    def subject(self) -> str | None:
+        return self.subjects[0][0] if self.subjects else None
+
+    @property
+    def focus(self) -> tuple[float, float] | None:
+        """The point of the upright picture to centre a crop on: x and y, from 0 to 1."""
+        return Attention.unpack(self.attention).focus if self.attention else None
 
     @property
     def vector(self) -> NDArray[np.float32]:
@@ -52,3 +72,12 @@ def choose_category(logits: NDArray[np.floating], labels: Sequence[str]) -> tupl
     """The likeliest label and its probability."""
     best = int(logits.argmax())
     return labels[best], float(1 / np.exp(logits - logits[best]).sum())
+
+
+def likeliest_subjects(logits: NDArray[np.floating], names: Sequence[str]) -> tuple[tuple[str, float], ...]:
+    """The value of `Judgement.subjects`. The best subject is always there."""
+    weights = np.exp(logits - logits.max())
+    shares = (weights / weights.sum()).tolist()
+    best, *others = np.argsort(-logits, kind="stable")[:MOST_SUBJECTS].tolist()
+    kept = [best, *(at for at in others if shares[at] >= LEAST_PROBABILITY)]
+    return tuple((names[at], round(shares[at], 2)) for at in kept)

@@ -12,7 +12,7 @@ import torch
 
 from models.bundle import MANIFEST, check_vacant, write_bundle
 from models.evaluation.statistics import estimate, rank_correlation
-from models.manifest import Blend, Manifest
+from models.manifest import Logistic, Manifest
 from models.recipes import prompts, sources, views
 from models.recipes.calibration import calibrate_bundle
 from models.recipes.frozen import cache_frozen
@@ -29,7 +29,7 @@ from processors.errors import InputError
 from processors.judgement import CATEGORIES
 from processors.scoring import histogram_entropy
 
-MIX = Blend(technical=0.38, appeal=0.57, camera=0.05)
+MIX = Logistic(technical=0.38, appeal=0.57, camera=0.05)
 
 
 class Teaching:

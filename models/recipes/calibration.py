@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from models.manifest import Blend, Calibration
+from models.manifest import Calibration, Logistic
 from models.recipes.opinions import Array
 from models.recipes.sources import SOURCES, ratings, source_of, validation
 from models.training.calibrate import calibrate
@@ -15,13 +15,13 @@ GOOD_RATING = 5
 
 
 def calibrate_bundle(
-    mix: Blend,
+    mix: Logistic,
     scores: Mapping[str, Array],
     entropy: Mapping[str, float],
     opinions: Mapping[str, float],
     cameras: Mapping[str, bool],
 ) -> Calibration:
-    def fitted(blend: Blend, good: Mapping[str, bool]) -> Blend:
+    def fitted(blend: Logistic, good: Mapping[str, bool]) -> Logistic:
         names = [name for name in good if name in scores and validation(name)]
         return calibrate(blend, [scores[name] for name in names], [good[name] for name in names])
 
@@ -35,8 +35,8 @@ def calibrate_bundle(
     (cnn, by_entropy), offset = logo.coef_[0].round(4), logo.intercept_[0].round(4)
     return Calibration(
         quality=fitted(mix, liked),
-        technical=fitted(Blend(technical=1), {name: score > median for name, score in opinions.items()}),
-        appeal=fitted(Blend(appeal=1), liked),
-        camera=fitted(Blend(camera=1), cameras),
+        technical=fitted(Logistic(technical=1), {name: score > median for name, score in opinions.items()}),
+        appeal=fitted(Logistic(appeal=1), liked),
+        camera=fitted(Logistic(camera=1), cameras),
         logo=LogoClassifier(cnn=cnn, entropy=by_entropy, offset=offset),
     )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from models.bundle import SHIPPED, TEXT_NETWORK, TOKENIZER, read_manifest, write_bundle
-from models.runtime import OUTPUTS, TEXT_TOKENS
+from models.runtime import TEXT_TOKENS
 from models.training.onnx_export import to_onnx
 from models.training.siglip import REPOSITORY, REVISION, TextTower, VisionTower, load_siglip
 
@@ -62,7 +62,7 @@ def convert(heads_folder: Path, folder: Path) -> None:
         text = Path(scratch) / TEXT_NETWORK
         tokens = torch.ones(2, TEXT_TOKENS, dtype=torch.long)
         onnx.save(to_onnx(TextTower(siglip), "tokens", tokens, ["embedding"]), text)
-        vision = to_onnx(network, "image", image, OUTPUTS).SerializeToString()
+        vision = to_onnx(network, "image", image, manifest.outputs).SerializeToString()
         write_bundle(folder, vision, manifest, {TEXT_NETWORK: text, TOKENIZER: tokenizer})
 
 

@@ -6,7 +6,7 @@ import onnx
 import torch
 
 from models.bundle import Bundle
-from models.runtime import OUTPUTS
+from models.manifest import OUTPUTS
 from models.training.graph import halve_weights, prune, read_weights
 from models.training.network import Heads, Network, fold_batch_norms
 from models.training.onnx_export import to_onnx

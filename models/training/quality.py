@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, normalize
 
 from models.bundle import Bundle, derive_bundle
-from models.manifest import Blend
+from models.manifest import Logistic
 from models.training.calibrate import calibrate
 from models.training.examples import Example, Splits
 from models.training.export import load_network
@@ -148,8 +148,8 @@ class Trainer:
         known = np.array([old.quality.technical, old.quality.appeal, old.quality.camera])
         mix = (1 - self.plan.share) * known / ((scores[:, :3] @ known).std() + 1e-6)
         mix[CAMERA] += self.plan.share / (scores[:, CAMERA].std() + 1e-6)
-        quality = calibrate(Blend(technical=mix[0], appeal=mix[1], camera=mix[2]), scores, labels)
-        new = old.model_copy(update={"quality": quality, "camera": calibrate(Blend(camera=1), scores, labels)})
+        quality = calibrate(Logistic(technical=mix[0], appeal=mix[1], camera=mix[2]), scores, labels)
+        new = old.model_copy(update={"quality": quality, "camera": calibrate(Logistic(camera=1), scores, labels)})
         before, test_labels = self._score(self.original, self.splits.test)
         after, after_labels = self._score(self.network, self.splits.test)
         if len(after_labels) != len(test_labels):

@@ -10,7 +10,7 @@ from tritonclient.grpc import InferenceServerClient, InferInput
 from tritonclient.utils import InferenceServerException
 
 from models.bundle import Bundle
-from models.runtime import OUTPUTS, Outputs
+from models.runtime import Outputs
 from models.triton.names import INPUT, VERSION_PARAMETER, model_name
 from processors.errors import InputError, Unavailable
 
@@ -71,7 +71,8 @@ class TritonRuntime:
                 part = batch[start : start + limit]
                 image = InferInput(INPUT, part.shape, "UINT8").set_data_from_numpy(part)
                 answers.append(self._client.infer(self.name, [image], client_timeout=self.timeout))
-        outputs = {name: np.concatenate([answer.as_numpy(name) for answer in answers]) for name in OUTPUTS}
+        names = self.bundle.manifest.outputs
+        outputs = {name: np.concatenate([answer.as_numpy(name) for answer in answers]) for name in names}
         if any(len(rows) != len(batch) for rows in outputs.values()):
             raise Unavailable(f"Triton at {self.address} gave empty answers, as its Python backend does on NumPy 2.")
         return outputs

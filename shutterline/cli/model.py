@@ -54,6 +54,7 @@ def show(model: str | None, as_json: bool) -> None:
         ("Network", manifest.architecture),
         ("Input", f"{manifest.input_size} × {manifest.input_size} pixels, {manifest.fit}"),
         ("Categories", ", ".join(manifest.labels)),
+        ("Subjects", ", ".join(manifest.subjects) or "none"),
         ("Embedding", f"{manifest.embedding_size} dimensions"),
         ("Searches by words", "yes" if manifest.text_tower else "no"),
         ("Name in Triton", names["triton_model"]),

@@ -4,10 +4,11 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from models.bundle import derive_bundle, load_bundle
+from models.bundle import derive_bundle, load_bundle, read_manifest
 from models.manifest import Manifest
 from models.runtime import Model
 from processors.errors import InputError
@@ -42,7 +43,7 @@ def test_another_calibration_is_another_version(copy):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"format": 2, "novelty": 1}, "upgrade"), ({"labels": ["one"]}, "labels"), ({"input_sise": 9}, "input_sise")],
+    [({"format": 3, "novelty": 1}, "upgrade"), ({"labels": ["one"]}, "labels"), ({"input_sise": 9}, "input_sise")],
 )
 def test_a_bad_manifest_is_refused_with_the_cause(copy, changes, message):
     edit_manifest(copy, **changes)
@@ -117,3 +118,10 @@ def test_a_stored_bundle_keeps_its_version():
         subject_similarity=0.4,
     )
     assert manifest.version == "stored-1499a59f2b"
+
+
+@pytest.mark.parametrize("version", ["fast-b5e9bee4ed", "accurate-38929495a1"])
+def test_the_bundles_of_the_first_release_keep_their_versions(version):
+    manifest = read_manifest(Path(__file__).parent / "released" / version.partition("-")[0])
+    assert manifest.version == version
+    assert manifest.outputs == ("scores", "categories", "embedding")

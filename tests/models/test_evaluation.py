@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from models.bundle import derive_bundle, load_bundle
 from models.evaluation.statistics import auc, estimate, rank_correlation, worst_mistakes
-from models.manifest import Blend
+from models.manifest import Logistic
 from shutterline.cli import main
 
 NAMES = ("coffee", "chelsea", "astronaut", "rocket")
@@ -63,7 +63,7 @@ def quality_lines(result):
 
 def test_two_bundles_are_compared_and_the_report_shows_mistakes(folder, tmp_path):
     fast = load_bundle("fast")
-    backwards = fast.manifest.calibration.model_copy(update={"quality": Blend(technical=-1)})
+    backwards = fast.manifest.calibration.model_copy(update={"quality": Logistic(technical=-1)})
     other = derive_bundle(fast, tmp_path / "backwards", fast.onnx_path.read_bytes(), calibration=backwards)
     report = tmp_path / "report.html"
     models = ["--model", "fast", "--model", other.folder]
