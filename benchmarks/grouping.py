@@ -16,8 +16,7 @@ from models.runtime import Model
 from processors.search.groups import find_groups
 from processors.settings import SearchSettings
 from processors.tables.reader import read_table
-from shutterline.cli.similar import readable
-from shutterline.offline.files import find_photos, judge_files
+from shutterline.offline.files import find_photos, judge_files, readable
 
 
 @click.command()

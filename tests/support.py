@@ -143,14 +143,14 @@ class Running:
 
 
 @contextmanager
-def running_service(settings, env=None, **stack_options):
+def running_service(settings, env=None):
     from shutterline.stack.supervisor import Stack
     from streams.services import Services
 
     variables = environment(settings) | (env or {})
     with (
         TemporaryDirectory() as folder,
-        Stack(folder, host="127.0.0.1", settings=variables, **stack_options) as stack,
+        Stack(folder, host="127.0.0.1", settings=variables) as stack,
         httpx.Client(base_url=stack.url, headers={"Authorization": f"Bearer {stack.api_key}"}, timeout=60) as http,
         closing(Services(settings)) as services,
     ):

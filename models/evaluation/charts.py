@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from models.evaluation.statistics import Array
+from processors.bootstrap import Array
 
 Line = tuple[Array, Array]
 

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from more_itertools import sliced
 from numpy.typing import NDArray
 
 from models.embed import embed
 from models.evaluation.pairs import Pair, Shot, catalogue
 from models.runtime import Model
 from processors.search.graph import Vectors
+
+RANKS = (1, 5, 10)
+"""The values of k that commands report."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,9 @@ def rank_products(scenes: Vectors, wanted: Sequence[str], iconics: Vectors, prod
     order = np.argsort(of_iconic, kind="stable")
     gallery, starts = iconics[order].T, np.searchsorted(of_iconic[order], np.arange(len(names)))
     right, ranks = np.searchsorted(names, wanted), []
-    for start in range(0, len(scenes), 256):
-        nearest = np.maximum.reduceat(scenes[start : start + 256] @ gallery, starts, axis=1)
-        own = np.take_along_axis(nearest, right[start : start + 256, None], axis=1)
+    for some, columns in zip(sliced(scenes, 256), sliced(right, 256), strict=True):
+        nearest = np.maximum.reduceat(some @ gallery, starts, axis=1)
+        own = np.take_along_axis(nearest, columns[:, None], axis=1)
         ranks.append(np.count_nonzero(nearest >= own, axis=1))
     return Recall(np.concatenate(ranks), len(names))
 

@@ -1,61 +1,44 @@
 """How well scores agree with people, with bootstrap confidence intervals."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import rankdata
+from scipy.stats import mannwhitneyu, rankdata, spearmanr
 
-from processors.record import Record
+from processors.bootstrap import Array, Estimate, bootstrap
 
-Array = NDArray[Any]
-Statistic = Callable[[Array, Array], float]
-"""Of scores and of the truth. NaN where it is undefined."""
-RESAMPLES = 1000
+Statistic = Callable[[Array, Array], Array]
+"""Of scores and the truth, with photos along the last axis: one value for each row of scores, NaN if undefined."""
 
 
-class Estimate(Record):
-    value: float
-    low: float
-    """With `high`, the 95% interval."""
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-
-def auc(scores: Array, good: Array) -> float:
+def auc(scores: Array, good: Array) -> Array:
     """The chance that a good photo outscores a bad one. A tie counts half."""
     good = good.astype(bool)
     if good.all() or not good.any():
-        return np.nan
-    return float((rankdata(scores)[good].mean() - (good.sum() + 1) / 2) / (~good).sum())
+        return np.full(scores.shape[:-1], np.nan)
+    # Mann and Whitney's U counts those pairs. `roc_auc_score` agrees, but is too slow to call on every resample.
+    wins = mannwhitneyu(scores[..., good], scores[..., ~good], axis=-1, method="asymptotic").statistic
+    return np.asarray(wins / (good.sum() * (~good).sum()))
 
 
-def rank_correlation(scores: Array, ratings: Array) -> float:
-    """Spearman's. Scores that are all equal have no correlation."""
+def rank_correlation(scores: Array, ratings: Array) -> Array:
+    """Spearman's. It is 0 for scores that are all equal, and undefined for such ratings."""
     if np.ptp(ratings) == 0:
-        return np.nan
-    return float(np.corrcoef(rankdata(scores), rankdata(ratings))[0, 1]) if np.ptp(scores) else 0.0
+        return np.full(scores.shape[:-1], np.nan)
+    return np.apply_along_axis(lambda row: spearmanr(row, ratings).statistic if np.ptp(row) else 0.0, -1, scores)
 
 
-def share(hits: Array, _: Array) -> float:
-    return float(hits.mean())
+def share(hits: Array, _: Array) -> Array:
+    return np.asarray(hits.mean(-1))
 
 
-def estimate(statistic: Statistic, scores: Array, truth: Array, baseline: Array | None = None) -> Estimate:
-    """With a `baseline`, the gain over it. Both are measured on the same resamples, which narrows the interval."""
+def resample(statistic: Statistic, scores: Array, truth: Array) -> Array:
+    """The statistic's `bootstrap` over the photos. The difference of two gives the interval of a gain."""
+    return bootstrap(lambda photos: statistic(scores[..., photos], truth[photos]), len(truth))
 
-    def measure(rows: Array) -> float:
-        return statistic(scores[rows], truth[rows]) - (
-            0 if baseline is None else statistic(baseline[rows], truth[rows])
-        )
 
-    rng = np.random.default_rng(0)
-    resampled = [measure(rng.integers(len(truth), size=len(truth))) for _ in range(RESAMPLES)]
-    low, high = np.nanpercentile(resampled, [2.5, 97.5])
-    return Estimate(value=measure(np.arange(len(truth))), low=low, high=high)
+def estimate(statistic: Statistic, scores: Array, truth: Array) -> Estimate:
+    return Estimate.of(resample(statistic, scores, truth))
 
 
 def worst_mistakes(scores: Array, truth: Array, count: int) -> tuple[list[int], list[int]]:

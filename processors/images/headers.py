@@ -58,7 +58,6 @@ class Rejected(InputError):
 
 class Header(Record):
     format: str
-    media_type: str
     width: int
     """As stored, which may be sideways."""
     height: int
@@ -151,7 +150,7 @@ def probe(data: bytes, limits: ImageLimits = DEFAULT_LIMITS) -> Header:
     """Raise `Rejected` unless the headers describe a picture within the limits."""
     opened = open_photo(data, limits)
     width, height = opened.source.size
-    return Header(format=opened.format, media_type=f"image/{opened.format}", width=width, height=height)
+    return Header(format=opened.format, width=width, height=height)
 
 
 def _open(name: str, data: bytes) -> Any:

@@ -6,24 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from processors.bootstrap import Estimate, bootstrap
 from processors.errors import InputError
 from processors.record import Record
 from processors.settings import SpotSettings
-from processors.spots.geohash import Floats
+from processors.spots.geohash import Floats, cell_metres
 from processors.spots.methods import DEFAULT, fit
 from processors.spots.ratings import Visits, hold_out
 
 BASELINE = "pop-all"
 USE_DELTA = (DEFAULT, "svd-1-vr", "svd-5-vr")
 RESAMPLES = 2000
-
-
-class Estimate(Record):
-    """A value with its 95% interval, by the bootstrap over users."""
-
-    value: float
-    low: float
-    high: float
+SWEEP = (0, 0.75, 1, 1.5, 2, 3, 4)
+"""Multiples of a delta that suits the cell size: 200 m at length 7."""
 
 
 class Result(Record):
@@ -55,21 +50,23 @@ def evaluate(
             delta=settings.delta,
             k=k,
             users=len(gains),
-            hit_rate=_estimate(means[:, 0]),
-            reciprocal_rank=_estimate(means[:, 1]),
-            discounted_gain=_estimate(means[:, 2]),
-            lift=_estimate(means[:, 0] / baseline[:, 0]) if baseline[:, 0].all() else None,
+            hit_rate=Estimate.of(means[:, 0]),
+            reciprocal_rank=Estimate.of(means[:, 1]),
+            discounted_gain=Estimate.of(means[:, 2]),
+            lift=Estimate.of(means[:, 0] / baseline[:, 0]) if baseline[:, 0].all() else None,
         )
 
 
 def sweep(
-    visits: Visits, methods: Sequence[str], settings: Iterable[SpotSettings], k: int, seeds: Sequence[object]
+    visits: Visits, methods: Sequence[str], settings: SpotSettings, k: int, seeds: Sequence[object]
 ) -> Iterator[Result]:
-    """A sweep is for choosing, so it splits what is left once the first seed's test cells are gone."""
+    """Evaluate each delta of `SWEEP` on validation cells, which are drawn once the first seed's test cells are gone."""
     remaining, _ = hold_out(visits, seeds[0])
     if not any(len(cells) > 1 for cells in remaining.values()):
         raise InputError("a sweep needs users with photos in three cells: one to test, one to validate, one to learn")
-    for trial in settings:
+    usual = 200 * cell_metres(settings.precision) / cell_metres(7)
+    for factor in SWEEP:
+        trial = settings.model_copy(update={"delta": float(round(usual * factor))})
         yield from evaluate(remaining, methods, trial, k, [f"validation {seed}" for seed in seeds])
 
 
@@ -87,15 +84,7 @@ def _gains(visits: Visits, method: str, settings: SpotSettings, k: int, seeds: S
 
 
 def _resample(gains: Floats) -> Floats:
-    """The means, then those of each resample. Every method gets the same resamples, so ratios are paired."""
-    random, users = np.random.default_rng(0), len(gains)
-    counts = (np.bincount(random.integers(users, size=users), minlength=users) for _ in range(RESAMPLES))
-    return np.array([gains.mean(0), *(count @ gains / users for count in counts)])
-
-
-def _estimate(means: Floats) -> Estimate:
-    low, high = np.percentile(means[1:], [2.5, 97.5])
-    return Estimate(value=means[0], low=low, high=high)
+    return bootstrap(lambda users: gains[users].mean(0), len(gains), RESAMPLES)
 
 
 def plot_sweep(results: Sequence[Result], path: Path) -> None:

@@ -1,39 +1,32 @@
 """`shutterline demo`."""
 
-import os
 import secrets
 import sys
 import tempfile
 import time
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import click
-import tenacity
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from redis import RedisError
 
-from processors.errors import InputError, Unavailable
-from processors.images.decode import Rejected, decode
-from shutterline.cli.upload import listings_of
+from processors.errors import Unavailable
 from shutterline.client import ApiError, Client
-from shutterline.demo.listings import listings
-from shutterline.demo.photos import Upload, extras, showcase, traps
-from shutterline.offline.files import in_parallel, read_file
-from shutterline.output import note, print_table, progress
+from shutterline.demo.photos import extras, own_photos, showcase
+from shutterline.demo.stream import stream
+from shutterline.output import note, print_table
 from shutterline.settings import Settings, load_settings
 from shutterline.stack.supervisor import Stack
 from streams.pipeline import TOPICS
 from streams.runtime.kafka import client_settings, prefixed
-from streams.services import Services, open_redis
+from streams.services import open_redis
 from streams.storage.keys import Keys
-from streams.topics import PHOTOS_UPLOADED, Message
 
 LISTINGS_PRINTED = 5
 PHOTOS_PRINTED = 12
@@ -50,7 +43,7 @@ def command(folder: str | None, port: int, stay: bool | None, open_browser: bool
     With a FOLDER, its photos are shown, and each subfolder is a listing. Nothing is kept afterwards.
     """
     stay = (open_browser or (sys.stdin.isatty() and sys.stdout.isatty())) if stay is None else stay
-    featured, others = list(_own_photos(folder) if folder else showcase()), list(extras())
+    featured, others = list(own_photos(folder) if folder else showcase()), list(extras())
     note("Starting Kafka, Redis, the API and a worker. Nothing is kept afterwards.")
     with _throwaway_stack(port) as settings, closing(Client(settings)) as client:
         names = stream(client, settings, others + featured)
@@ -70,24 +63,6 @@ def command(folder: str | None, port: int, stay: bool | None, open_browser: bool
                 time.sleep(3600)
 
 
-def _own_photos(folder: str) -> Iterator[Upload]:
-    """The folder's files, and traps made from the first listing's first and last photos."""
-    uploads = [
-        Upload(listing, os.path.relpath(file, folder), Path(file))
-        for file, listing in listings_of([folder], None).items()
-    ]
-
-    def first_readable(candidates: Sequence[Upload]) -> tuple[str, Any]:
-        for upload in candidates:
-            with suppress(Rejected):
-                return upload.listing, decode(read_file(str(upload.source)), long_side=1024).image
-        raise InputError(f"None of the files in {folder} can be read as a photo. `shutterline rank` says why.")
-
-    listing, photo = first_readable(uploads)
-    yield from uploads
-    yield from traps(listing, photo, first_readable(uploads[::-1])[1])
-
-
 @contextmanager
 def _throwaway_stack(port: int) -> Iterator[Settings]:
     """With its own blobs, key and prefix, so that it touches no real service's data, even on the user's servers."""
@@ -97,9 +72,8 @@ def _throwaway_stack(port: int) -> Iterator[Settings]:
         stack = Stack(data, port=port, settings={f"SHUTTERLINE_{name}": value for name, value in own.items()})
         undo.callback(_clear_borrowed_servers, load_settings(prefix=own["PREFIX"]))
         undo.enter_context(stack)
-        shared = ("kafka", "redis", "blobs", "prefix", "api_key", "url")
         try:
-            yield load_settings(**{name: stack.settings[f"SHUTTERLINE_{name.upper()}"] for name in shared})
+            yield stack.client_settings()
         except Unavailable as error:  # The logs go with the folder.
             raise Unavailable(f"{error}\nThe worker: {stack.children['worker'].last_words()}") from None
 
@@ -117,48 +91,6 @@ def _clear_borrowed_servers(settings: Settings) -> None:
                 deletion.result()
     except (KafkaException, RedisError):
         note(f"Any topics or keys named {settings.prefix} on your servers are the demo's, and may be deleted.")
-
-
-def stream(client: Client, settings: Settings, uploads: Sequence[Upload]) -> dict[str, str]:
-    """Send everything through the service and wait until every stage has caught up. Gives each photo's name by ID."""
-
-    def send(upload: Upload) -> tuple[str, str] | None:
-        try:
-            data = upload.source if isinstance(upload.source, bytes) else read_file(upload.source, settings.images)
-            photo = client.upload(upload.listing, data, **upload.fields)["id"]
-        except (Rejected, ApiError) as error:
-            note(f"{upload.name}: {error}")
-            return None
-        client.call("PATCH", f"/v1/photos/{photo}", json={"votes": upload.votes, "hidden": False})
-        return photo, upload.name
-
-    client.call("POST", "/v1/listings", json={"listings": listings()})
-    with closing(Services(settings)) as services:
-        # As another system might write it, so that there is a dead letter to look at.
-        malformed = b'{"type": "photo.uploaded", "id": "from-another-system", "listing": "corner-cafe"}'
-        services.publisher.send_raw([Message(PHOTOS_UPLOADED.name, b"from-another-system", malformed, 0)])
-    with progress() as bar:
-        names = dict(filter(None, bar.track(in_parallel(send, uploads, 4), len(uploads), description="Uploading")))
-        for photo in bar.track(client.wait(list(names), 120), len(names), description="Scoring"):
-            if photo["status"] != "ready":
-                note(f"{names[photo['id']]}: {photo['status']}, because {photo['reason']}")
-    _wait_for_stages(client)
-    client.call("POST", "/v1/listings/party-shop/report", json={"by": "walker-2", "reason": "It sounds like a party."})
-    return names
-
-
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(Unavailable),
-    wait=tenacity.wait_fixed(0.3),
-    stop=tenacity.stop_after_delay(180),
-    reraise=True,
-)
-def _wait_for_stages(client: Client) -> None:
-    # Twice, since a stage may pass work to another between the readings of their two backlogs.
-    for _ in range(2):
-        backlog = client.call("GET", "/v1/overview")["backlog"]
-        if backlog is None or any(backlog.values()):
-            raise Unavailable(f"The stages did not finish their work. Events still waiting: {backlog}")
 
 
 def _print_listing(client: Client, listing: str, names: dict[str, str]) -> None:

@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
-import numpy as np
 
 from models.bundle import load_bundle
 from models.runtime import Model
-from processors.scoring import score_photo
-from processors.search.groups import find_groups
-from shutterline.cli.options import json_option, model_option
-from shutterline.cli.similar import html_option, readable, tile_of
-from shutterline.offline.files import find_photos, judge_files
+from shutterline.cli.options import given, html_option, json_option, model_option
+from shutterline.offline.files import find_photos
 from shutterline.offline.sheets import Section, write_sheet
+from shutterline.offline.similar import group_files, tile_of
 from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
 
@@ -34,19 +31,11 @@ def command(
     A photo like no other is a group of one.
     """
     settings = load_settings(model=model)
-    rules = settings.search if tightness is None else settings.search.model_copy(update={"tightness": tightness})
+    rules = settings.search.model_copy(update=given(tightness=tightness))
     found, bundle = find_photos(paths), load_bundle(settings.model)
-
-    files, scores = [], []
-    vectors = np.empty((len(found), bundle.manifest.embedding_size), np.float32)
-    for row, photo in enumerate(readable(judge_files(found, Model(bundle), settings.images))):
-        vectors[row] = photo.judgement.vector
-        files.append(photo.file)
-        scores.append(score_photo(photo.judgement, photo.facts.width, photo.facts.height, settings.scoring).value)
-    grouping = find_groups(vectors[: len(files)], np.array(scores), bundle.manifest.subject_similarity, rules)
-    groups = [[files[row] for row in group] for group in grouping.groups()]
+    groups = group_files(Model(bundle), found, settings.images, settings.scoring, rules)
     several, loners = [group for group in groups if len(group) > 1], [group[0] for group in groups if len(group) == 1]
-    tally = f"Photos: {len(files):,}. Groups: {len(several):,}. On their own: {len(loners):,}."
+    tally = f"Photos: {sum(map(len, groups)):,}. Groups: {len(several):,}. On their own: {len(loners):,}."
 
     def sections() -> Iterator[Section]:
         for number, group in enumerate(several, 1):
@@ -60,13 +49,10 @@ def command(
             print_json({"canonical": group[0], "members": group})
     else:
         if several:
-            print_table(
-                ["Canonical", "Photos", "Others"], ((group[0], len(group), _others(group)) for group in several)
-            )
+            print_table(["Canonical", "Photos", "Others"], ((one[0], len(one), _others(one)) for one in several))
         note(tally)
     if html:
         write_sheet(html, "Groups", sections(), f"{tally} Model {bundle.version}.")
-        note(f"Wrote {html}")
 
 
 def _others(group: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,16 @@ from typing import Any
 import click
 
 from processors.errors import InputError
-from processors.listings.classifier import Classifier, Verdict
-from processors.listings.evaluation import Case, Report, evaluate
-from processors.listings.features import address_key
-from processors.listings.rows import ListingRow, read_listings
-from processors.listings.words import split
+from processors.listings.evaluation import Report
+from processors.listings.rows import read_listings
 from processors.settings import ListingSettings
-from processors.tables.values import parse_number
-from shutterline.cli.options import json_option
+from shutterline.cli.options import OutputFile, given, json_option
+from shutterline.offline.listings import Faults, classify_rows, evaluate_rows, train_weights
 from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings, service_settings
 
 TABLE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 TABLE_ROWS = 200
-MAX_FAULTS_SHOWN = 100
 threshold_option = click.option(
     "--threshold", type=click.FloatRange(0, 1), help="The probability from which a listing is flagged."
 )
@@ -36,37 +32,8 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
     return order(encoding(json_option(function)))
 
 
-class Faults:
-    """Reports bad rows as they come."""
-
-    count = 0
-
-    def add(self, fault: object) -> None:
-        self.count += 1
-        if self.count <= MAX_FAULTS_SHOWN:
-            note(f"Skipped {fault}")
-
-    def close(self, good: int) -> None:
-        if self.count and not good:
-            raise InputError("No row could be read.")
-        if self.count:
-            note(f"Skipped {self.count:,} of {self.count + good:,} rows.")
-
-
 def _settings(**flags: Any) -> ListingSettings:
-    return load_settings().listings.model_copy(update={name: v for name, v in flags.items() if v is not None})
-
-
-def _judge(rows: Iterable[ListingRow], settings: ListingSettings) -> Iterator[tuple[ListingRow, Verdict | None]]:
-    """As in the service, an address is shared with the listings that came before."""
-    classifier = Classifier(settings)
-    at_address: dict[str, int] = {}
-    for row in rows:
-        others = None
-        if row.listing and (address := address_key(row.listing)):
-            others = at_address.get(address, 0)
-            at_address[address] = others + 1
-        yield row, classifier.classify(row.listing, others) if row.listing else None
+    return load_settings().listings.model_copy(update=given(**flags))
 
 
 @click.group()
@@ -83,10 +50,8 @@ def classify(listings: str, threshold: float | None, method: str | None, as_json
     """Flag the events in LISTINGS, a CSV or JSON Lines file. Only the column `name` is required."""
     faults, good, flagged = Faults(), 0, 0
     shown: list[tuple[str, float, str, str]] = []
-    for row, verdict in _judge(read_listings(listings, **reading), _settings(threshold=threshold, method=method)):
-        if verdict is None:
-            faults.add(row.fault)
-            continue
+    settings = _settings(threshold=threshold, method=method)
+    for row, verdict in classify_rows(read_listings(listings, **reading), settings, faults):
         good, flagged = good + 1, flagged + verdict.flagged
         name = row.row.values["name"]
         if as_json:
@@ -116,12 +81,8 @@ def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
     Run it again after an interruption, and it goes on from where it stopped.
     """
     from shutterline.client import Client
-    from shutterline.offline.listing_scan import Scan
+    from shutterline.offline.scan import Scan
 
-    if not listings.is_file():
-        raise InputError("A scan must be able to resume, so it needs a file and not a pipe.")
-    with open(listings, "rb") as file:
-        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
     faults, sent = Faults(), 0
     with closing(Client(service_settings())) as client, progress() as bar:
         job = Scan(client, listings)
@@ -129,10 +90,10 @@ def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
             job.forget()
         if resumed := job.done_to:
             note(f"Going on after line {resumed:,}. --restart begins again.")
-        task = bar.add_task("Scanning", total=lines, completed=resumed)
+        task = bar.add_task("Scanning", total=job.lines, completed=resumed)
         for count, line in job.send(read_listings(listings, ("id",), **reading), faults.add):
             if not bar.console.is_terminal and (sent + count) // 10_000 > sent // 10_000:
-                note(f"Line {line:,} of {lines:,}")
+                note(f"Line {line:,} of {job.lines:,}")
             sent += count
             bar.update(task, completed=line)
     faults.close(sent)
@@ -155,73 +116,30 @@ def evaluate_command(
     LABELLED has the columns `name` and `label` (event or business); names that the weights were trained on flatter
     them. Without it, the running service's verdicts are compared with people's decisions.
     """
-    if labelled is None:
+    if labelled is not None:
+        settings = _settings(threshold=threshold, method=method)
+        report = evaluate_rows(read_listings(labelled, ("label",), **reading), settings)
+    elif method:
+        raise InputError("--method needs a labelled file: the service's verdicts are already made.")
+    else:
         from shutterline.client import Client
 
-        if method:
-            raise InputError("--method needs a labelled file: the service's verdicts are already made.")
         with closing(Client(service_settings())) as client:
-            answer = client.call(
-                "GET", "/v1/review/evaluation", params={} if threshold is None else {"threshold": threshold}
+            report = Report.model_validate(
+                client.call("GET", "/v1/review/evaluation", params=given(threshold=threshold))
             )
-        _print_report(Report.model_validate(answer), as_json)
-        return
-    settings = _settings(threshold=threshold, method=method)
-    faults, cases = Faults(), []
-    for row, verdict in _judge(read_listings(labelled, ("label",), **reading), settings):
-        try:
-            if verdict is None:
-                raise InputError(row.fault)
-            cases.append(Case.of(verdict, row.is_event()))
-        except InputError as error:
-            faults.add(error)
-    faults.close(len(cases))
-    _print_report(evaluate(cases, settings.threshold), as_json)
+    _print_report(report, as_json)
 
 
 @command.command()
 @click.argument("labelled", type=TABLE)
 @click.option("--also", type=TABLE, multiple=True, help="More labelled names, which count a quarter as much.")
-@click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The weights file to write."
-)
+@click.option("--out", type=OutputFile(), required=True, help="The weights file to write.")
 @reading_options
 def train(labelled: str, also: tuple[str, ...], out: Path, as_json: bool, **reading: Any) -> None:
     """Fit new weights to the names in LABELLED, and score them in five grouped folds. Needs the train extra."""
-    import numpy as np
-
-    try:
-        from models.training.listings import train
-    except ModuleNotFoundError as error:
-        raise InputError(f"Training needs {error.name}. Install shutterline[train].") from None
-
-    def examples(path: str, weight: float) -> Iterator[train.Example]:
-        for row in read_listings(path, ("label",), **reading):
-            try:
-                if row.listing is None or not split(row.listing.name):
-                    raise InputError(row.fault or f"line {row.row.line}: name: has no words")
-                given = row.row.parse("weight", parse_number, 1000)
-                if given is not None and given <= 0:
-                    raise InputError(f"line {row.row.line}: weight: must be above 0")
-                yield train.Example(row.listing.name, row.is_event(), weight * (given or 1))
-            except InputError as error:
-                faults.add(f"{path}, {error}")
-
-    if not out.parent.is_dir():
-        raise InputError(f"There is no folder {out.parent}.")
-    faults, settings = Faults(), _settings()
-    own = list(examples(labelled, 4))
-    everything = own + [example for path in also for example in examples(path, 1)]
-    faults.close(len(own))
-    with progress() as bar:
-        task = bar.add_task("Training", total=train.FOLDS + 2)
-        arrays, unseen = train.train(everything, lambda: bar.advance(task))
-    with open(out, "wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
-    for method, odds in unseen.items():
-        chances = 1 / (1 + np.exp(-odds) * (1 - settings.event_share) / settings.event_share)
-        cases = [Case(event=example.event, probability=chance) for example, chance in zip(own, chances, strict=False)]
-        _print_report(evaluate(cases, settings.threshold), as_json, method)
+    for method, report in train_weights(labelled, also, out, _settings(), **reading).items():
+        _print_report(report, as_json, method)
     note(f"Wrote {out}. Set SHUTTERLINE_LISTINGS__WEIGHTS to use it.")
 
 
@@ -236,7 +154,6 @@ def _print_report(report: Report, as_json: bool, method: str | None = None) -> N
         if rules:
             cuts = ["" if rule.threshold is None else f"{rule.threshold:g}" for rule in rules]
             names = cuts if title == "Threshold" else [f"{r.name} {cut}" for r, cut in zip(rules, cuts, strict=True)]
-            rows = [
-                (n, r.matches, r.precision, r.recall, r.false_positive_rate) for n, r in zip(names, rules, strict=True)
-            ]
+            figures = [(rule.matches, rule.precision, rule.recall, rule.false_positive_rate) for rule in rules]
+            rows = [(name, *row) for name, row in zip(names, figures, strict=True)]
             print_table([title, "Matches", "Precision", "Recall", "False positive rate"], rows)

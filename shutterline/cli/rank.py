@@ -1,60 +1,24 @@
 """`shutterline rank`: score files and pick covers, with no server."""
 
 import os
-import pickle
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import click
 
 from models.bundle import load_bundle
 from models.runtime import Model
-from processors.covers import DEPTH, Candidate, Cover, choose_covers
+from processors.covers import Cover, choose_covers
 from processors.errors import InputError
-from processors.scoring import Score, score_photo
-from processors.settings import ScoringSettings
-from shutterline.cli.options import json_option, model_option
-from shutterline.offline.files import Judged, Unreadable, find_photos, judge_files
+from processors.scoring import Score
+from shutterline.cli.options import given, html_option, json_option, model_option
+from shutterline.offline.files import Judged, find_photos, judge_files
+from shutterline.offline.rank import RankedFiles, json_lines
 from shutterline.offline.sheets import Section, Tile, write_sheet
 from shutterline.output import note, print_json, print_table
-from shutterline.service.views import PhotoView, analysis_fields
 from shutterline.settings import load_settings
-
-
-class Ranking:
-    """Judged files, best first. They wait in a temporary file, so memory holds only each category's candidates."""
-
-    def __init__(self, results: Iterable[Judged | Unreadable], scoring: ScoringSettings, spool: IO[bytes]) -> None:
-        self._spool = spool
-        self._order: list[tuple[float, int]] = []
-        self.refused: list[Unreadable] = []
-        shelves: dict[str, list[Candidate]] = defaultdict(list)
-        for photo in results:
-            if isinstance(photo, Unreadable):
-                self.refused.append(photo)
-                continue
-            facts = photo.facts
-            score = score_photo(photo.judgement, facts.width, facts.height, scoring)
-            self._order.append((-score.value, spool.tell()))
-            pickle.dump((photo, score), spool)
-            shelf = shelves[photo.judgement.category]
-            shelf.append(Candidate(photo.file, photo.judgement, score, facts.fingerprint, facts.photographer))
-            if len(shelf) > 2 * DEPTH:
-                shelf[:] = sorted(shelf, key=lambda candidate: candidate.order)[:DEPTH]
-        self._order.sort()
-        self.candidates = [candidate for shelf in shelves.values() for candidate in shelf]
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __iter__(self) -> Iterator[tuple[Judged, Score]]:
-        for _, offset in self._order:
-            self._spool.seek(offset)
-            yield pickle.load(self._spool)
 
 
 @click.command()
@@ -63,7 +27,7 @@ class Ranking:
 @click.option("--business-type", metavar="TYPE", help="restaurant, coffee_shop or bar: sets the mix of categories.")
 @click.option("--covers", "count", type=click.IntRange(1, 50), metavar="N", help="How many covers to pick (6).")
 @click.option("--top", type=click.IntRange(0), default=50, metavar="N", help="How many photos the table lists (50).")
-@click.option("--html", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write a contact sheet.")
+@html_option
 @json_option
 def command(
     paths: tuple[str, ...],
@@ -76,51 +40,30 @@ def command(
 ) -> None:
     """Score the photos in files and folders, and pick covers among them."""
     settings = load_settings(model=model)
-    rules = settings.covers.model_copy(update={"count": count} if count else {})
+    rules = settings.covers.model_copy(update=given(count=count))
     if business_type and business_type != "default" and rules.mix_name(business_type) == "default":
         note(f"No mix is set for '{business_type}', so the default is used. Mixes: {', '.join(rules.mixes)}.")
-    if html and not html.parent.is_dir():
-        raise InputError(f"{html.parent}: no such folder for the contact sheet")
     files = find_photos(paths)
     bundle = load_bundle(settings.model)
 
     with tempfile.TemporaryFile() as spool:
         results = judge_files(files, Model(bundle), settings.images, thumbnails=html is not None)
-        ranking = Ranking(results, settings.scoring, spool)
+        ranking = RankedFiles(results, settings.scoring, spool)
         covers = choose_covers(ranking.candidates, business_type, rules, bundle.manifest.duplicate_similarity)
         if html:
             folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
-            sections = _sections(ranking, covers, folder)
-            write_sheet(
-                html, f"Covers of {folder or 'the files'}", sections, f"{_tally(ranking)} Model {bundle.version}."
-            )
+            summary = f"{_tally(ranking)} Model {bundle.version}."
+            write_sheet(html, f"Covers of {folder or 'the files'}", _sections(ranking, covers, folder), summary)
         if as_json:
-            for line in _lines(ranking, covers):
+            for line in json_lines(ranking, covers):
                 print_json(line)
         else:
             _print_tables(ranking, covers, top)
-    if html:
-        note(f"Wrote {html}")
     if not ranking and not as_json:
         raise InputError("none of the files could be scored")
 
 
-def _lines(ranking: Ranking, covers: list[Cover]) -> Iterator[dict[str, Any]]:
-    chosen = {cover.id: (rank, cover.reason) for rank, cover in enumerate(covers, 1)}
-
-    def line(file: str, view: PhotoView) -> dict[str, Any]:
-        rank, reason = chosen.get(file, (None, None))
-        return {"file": file, "cover_rank": rank, "cover_reason": reason} | view.model_dump(mode="json")
-
-    for photo, score in ranking:
-        fields = analysis_fields(photo.facts, photo.judgement, score)
-        position = {"latitude": photo.facts.latitude, "longitude": photo.facts.longitude}
-        yield line(photo.file, PhotoView(status="ready", **fields | position))
-    for refused in ranking.refused:
-        yield line(refused.file, PhotoView(status="rejected", reason=refused.reason))
-
-
-def _tally(ranking: Ranking) -> str:
+def _tally(ranking: RankedFiles) -> str:
     rejected = f", {len(ranking.refused):,} rejected" if ranking.refused else ""
     return f"{len(ranking):,} photo{'' if len(ranking) == 1 else 's'} scored{rejected}."
 
@@ -129,7 +72,7 @@ def _changes(score: Score) -> list[str]:
     return [f"{adjustment.change:+.2f} {adjustment.reason}" for adjustment in score.adjustments]
 
 
-def _print_tables(ranking: Ranking, covers: list[Cover], top: int) -> None:
+def _print_tables(ranking: RankedFiles, covers: list[Cover], top: int) -> None:
     if covers:
         rows = [(rank, cover.id, cover.score, cover.category, cover.reason) for rank, cover in enumerate(covers, 1)]
         print_table(["#", "File", "Score", "Category", "Why"], rows, "Covers")
@@ -147,18 +90,14 @@ def _print_tables(ranking: Ranking, covers: list[Cover], top: int) -> None:
     note(_tally(ranking))
 
 
-def _sections(ranking: Ranking, covers: list[Cover], folder: str) -> Iterator[Section]:
+def _sections(ranking: RankedFiles, covers: list[Cover], folder: str) -> Iterator[Section]:
     reasons = {cover.id: cover.reason for cover in covers}
 
     def tile(photo: Judged, score: Score, *more: str) -> Tile:
         about = f"{photo.judgement.category} · {photo.facts.width} × {photo.facts.height}"
         lines = [about, *more, *_changes(score)]
         return Tile(
-            photo.thumbnail,
-            photo.file.removeprefix(folder),
-            lines,
-            f"{score.value:.2f}",
-            highlight=photo.file in reasons,
+            photo.thumbnail, photo.file.removeprefix(folder), lines, f"{score.value:.2f}", photo.file in reasons
         )
 
     tiles = {photo.file: tile(photo, score, reasons[photo.file]) for photo, score in ranking if photo.file in reasons}

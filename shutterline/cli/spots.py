@@ -10,17 +10,13 @@ from pydantic import ValidationError
 from processors.errors import InputError, explain
 from processors.settings import SpotSettings
 from processors.spots import evaluation
-from processors.spots.geohash import cell_metres
 from processors.spots.methods import DEFAULT, METHODS, fit
 from processors.spots.ratings import Visits
 from processors.spots.recommender import MAX_COUNT
 from processors.spots.visits import read_visits
-from shutterline.cli.options import json_option
-from shutterline.output import note, print_json, print_table, progress
+from shutterline.cli.options import OutputFile, given, json_option
+from shutterline.output import note, print_json, print_table, progress, track
 from shutterline.settings import load_settings
-
-SWEEP = (0, 0.75, 1, 1.5, 2, 3, 4)
-"""Multiples of a delta that suits the cell size: 200 m at length 7."""
 
 
 class Method(click.Choice[str]):
@@ -60,8 +56,7 @@ def recommend(photos: str, k: int, method: str, as_json: bool, **flags: Any) -> 
     recommender = fit(method, visits, settings)
     if not recommender("", 1):
         note(f"No cell has photos by {settings.min_users} users, so there are no spots. Try a lower --precision.")
-    with progress() as bar:
-        found = {user: recommender(user, k) for user in bar.track(visits, description="Recommending")}
+    found = {user: recommender(user, k) for user in track(visits, "Recommending")}
     if as_json:
         for user, cells in found.items():
             print_json({"user": user, "cells": cells})
@@ -76,7 +71,7 @@ def recommend(photos: str, k: int, method: str, as_json: bool, **flags: Any) -> 
 @click.option("--splits", type=click.IntRange(1, 100), default=1, show_default=True, help="Splits to average over.")
 @click.option(
     "--plot",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=OutputFile(),
     help="Also sweep delta on validation cells, and draw it to this .png, .svg or .pdf file.",
 )
 def evaluate(
@@ -90,17 +85,15 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Hide one cell of each user in PHOTOS, and measure how well each method finds it."""
-    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise click.BadParameter("name a .png, .svg or .pdf file in a folder that exists", param_hint="--plot")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise click.BadParameter("name a .png, .svg or .pdf file", param_hint="--plot")
     settings, methods, seeds = _settings(flags), methods or METHODS, range(seed, seed + splits)
     visits = _read(photos, settings)
     _report("test", evaluation.evaluate(visits, methods, settings, k, seeds), len(methods), as_json)
     if plot:
-        usual = 200 * cell_metres(settings.precision) / cell_metres(7)
-        trials = [settings.model_copy(update={"delta": float(round(usual * factor))}) for factor in SWEEP]
         swept = [*(method for method in methods if method in evaluation.USE_DELTA), evaluation.BASELINE]
-        results = evaluation.sweep(visits, swept, trials, k, seeds)
-        evaluation.plot_sweep(_report("validation", results, len(trials) * len(swept), as_json), plot)
+        results = evaluation.sweep(visits, swept, settings, k, seeds)
+        evaluation.plot_sweep(_report("validation", results, len(evaluation.SWEEP) * len(swept), as_json), plot)
         note(f"Drew the sweep to {plot}")
 
 
@@ -118,9 +111,8 @@ def rebuild() -> None:
 
 
 def _settings(flags: dict[str, Any]) -> SpotSettings:
-    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return SpotSettings(**load_settings().spots.model_dump() | given)
+        return SpotSettings(**load_settings().spots.model_dump() | given(**flags))
     except ValidationError as error:
         raise InputError(explain(error)) from None
 
@@ -142,22 +134,14 @@ def _read(path: str, settings: SpotSettings) -> Visits:
 
 
 def _report(split: str, pending: Iterable[evaluation.Result], total: int, as_json: bool) -> list[evaluation.Result]:
-    with progress() as bar:
-        results = list(bar.track(pending, total, description=f"Measuring on {split} cells"))
+    results = list(track(pending, f"Measuring on {split} cells", total))
     if as_json:
         for result in results:
             print_json({"split": split, **result.model_dump()})
         return results
     print_table(
         ["method", "Δ", f"hit rate at {results[0].k}", "reciprocal rank", "discounted gain", "times pop-all"],
-        [
-            [r.method, f"{r.delta:g}", *map(_interval, (r.hit_rate, r.reciprocal_rank, r.discounted_gain, r.lift))]
-            for r in results
-        ],
+        [[r.method, f"{r.delta:g}", r.hit_rate, r.reciprocal_rank, r.discounted_gain, r.lift] for r in results],
         title=f"The {split} cells of {results[0].users:,} users, with 95% intervals",
     )
     return results
-
-
-def _interval(estimate: evaluation.Estimate | None) -> str:
-    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})" if estimate else ""

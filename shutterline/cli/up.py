@@ -1,12 +1,14 @@
 """`shutterline up`."""
 
 import os
+import shlex
 import time
 from contextlib import suppress
 
 import click
 
 from shutterline.output import note
+from shutterline.stack.state import data_folder
 
 
 @click.command("up")
@@ -43,8 +45,4 @@ def command(data: str | None, port: int, host: str) -> None:
 
 def _finding(folder: os.PathLike[str]) -> str:
     """What another command needs in front of it to find a stack in this folder."""
-    import shlex
-
-    from shutterline.stack.state import data_folder
-
     return "" if folder == data_folder() else f"SHUTTERLINE_DATA={shlex.quote(str(folder))} "

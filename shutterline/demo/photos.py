@@ -4,8 +4,10 @@ Users, votes and positions are made up.
 """
 
 import io
+import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
@@ -16,6 +18,9 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 from processors.errors import InputError
 from processors.images.decode import decode
+from processors.images.headers import Rejected
+from shutterline.offline.files import read_file
+from shutterline.offline.upload import listings_of
 
 CAFE, WALKS, SHOP = "corner-cafe", "old-town-walks", "gift-shop"
 
@@ -114,3 +119,21 @@ def extras() -> Iterator[Upload]:
     whole = _upload(SHOP, "A file that was cut off", _bundled("rocket.jpg"))
     assert isinstance(whole.source, bytes)
     yield Upload(SHOP, whole.name, whole.source[: len(whole.source) // 2], whole.fields)
+
+
+def own_photos(folder: str) -> Iterator[Upload]:
+    """The folder's files, and traps made from the first listing's first and last photos."""
+    uploads = [
+        Upload(listing, os.path.relpath(file, folder), Path(file))
+        for file, listing in listings_of([folder], None).items()
+    ]
+
+    def first_readable(candidates: Sequence[Upload]) -> tuple[str, Image.Image]:
+        for upload in candidates:
+            with suppress(Rejected):
+                return upload.listing, decode(read_file(str(upload.source)), long_side=1024).image
+        raise InputError(f"None of the files in {folder} can be read as a photo. `shutterline rank` says why.")
+
+    listing, photo = first_readable(uploads)
+    yield from uploads
+    yield from traps(listing, photo, first_readable(uploads[::-1])[1])

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -15,9 +15,10 @@ from processors.images.headers import SNIFF_BYTES, Rejected, check_length, sniff
 from processors.judgement import Judgement
 from processors.settings import DEFAULT_LIMITS, ImageLimits
 from shutterline.offline.sheets import thumbnail
-from shutterline.output import progress
+from shutterline.output import note, track
 
 if TYPE_CHECKING:
+    from models.bundle import ModelInput
     from models.runtime import Model
 
 Item = TypeVar("Item")
@@ -119,32 +120,53 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
         pool.shutdown(cancel_futures=True)
 
 
+def map_files(work: Callable[[Item], Result], files: Collection[Item]) -> Iterator[Result]:
+    """`in_parallel` with a progress bar."""
+    return track(in_parallel(work, files), "Reading photos", len(files))
+
+
+def attempt(work: Callable[[str], Result], file: str) -> Result | Unreadable:
+    """`work(file)`, or the reason why the file cannot be used."""
+    try:
+        return work(file)
+    except InputError as error:
+        return Unreadable(file, str(error))
+    except MemoryError:
+        return Unreadable(file, "there is not enough memory to decode it")
+
+
+def readable(results: Iterable[Result | Unreadable]) -> Iterator[Result]:
+    """The results of usable files. It says which files are skipped, and fails if all of them are."""
+    some = False
+    for result in results:
+        if isinstance(result, Unreadable):
+            note(f"Skipped {result.file}: {result.reason}")
+        else:
+            some = True
+            yield result
+    if not some:
+        raise InputError("none of these files can be used")
+
+
 def judge_files(
     files: Sequence[str], model: "Model", limits: ImageLimits = DEFAULT_LIMITS, *, thumbnails: bool = False
 ) -> Iterator[Judged | Unreadable]:
     """One result for each file, in order, with a progress bar on a terminal."""
 
+    def prepare(file: str) -> tuple[Facts, "ModelInput", bytes | None]:
+        facts, image = read_photo(read_file(file, limits), limits)
+        return facts, model.bundle.prepare(image), thumbnail(image) if thumbnails else None
+
     def judge(batch: Sequence[str]) -> list[Judged | Unreadable]:
-        results: dict[int, Judged | Unreadable] = {}
-        readable, inputs = [], []
-        for place, file in enumerate(batch):
-            try:
-                facts, image = read_photo(read_file(file, limits), limits)
-            except Rejected as error:
-                results[place] = Unreadable(file, error.reason)
-            except MemoryError:
-                results[place] = Unreadable(file, "there is not enough memory to decode it")
-            else:
-                readable.append((place, facts, thumbnail(image) if thumbnails else None))
-                inputs.append(model.bundle.prepare(image))
-        for (place, facts, small), judgement in zip(readable, model.judge(inputs) if inputs else [], strict=True):
-            results[place] = Judged(batch[place], facts, judgement, small)
-        return [results[place] for place in range(len(batch))]
+        photos = [attempt(prepare, file) for file in batch]
+        inputs = [photo[1] for photo in photos if not isinstance(photo, Unreadable)]
+        judgements = iter(model.judge(inputs) if inputs else [])
+        return [
+            photo if isinstance(photo, Unreadable) else Judged(file, photo[0], next(judgements), photo[2])
+            for file, photo in zip(batch, photos, strict=True)
+        ]
 
     # Batches suit the model, but a short job needs small ones to keep every core busy to its end.
     size = max(1, min(MAX_BATCH, len(files) // (16 * usable_cores())))
-    with progress() as bar:
-        task = bar.add_task("Reading photos", total=len(files))
-        for results in in_parallel(judge, (files[at : at + size] for at in range(0, len(files), size))):
-            bar.advance(task, len(results))
-            yield from results
+    batches = in_parallel(judge, (files[at : at + size] for at in range(0, len(files), size)))
+    return track((result for batch in batches for result in batch), "Reading photos", len(files))

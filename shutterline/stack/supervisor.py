@@ -1,4 +1,4 @@
-"""Everything on one machine: the servers that no setting points to, the API and the workers."""
+"""Everything on one machine: the servers that no setting points to, the API and the worker."""
 
 import http.client
 import os
@@ -6,10 +6,9 @@ import secrets
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +16,7 @@ from pydantic import SecretStr
 
 from processors.errors import InputError
 from shutterline.output import note
-from shutterline.settings import load_settings
+from shutterline.settings import Settings, load_settings
 from shutterline.stack.child import LOOPBACK, Child, end_orphan, kept_port, port_is_free, wait_until
 from shutterline.stack.servers import PROBE_SECONDS, kafka_server, redis_server
 from shutterline.stack.state import announce, claim, data_folder, kept
@@ -32,6 +31,7 @@ SHARED = {
 WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
 QUIET_SECONDS = 15
 READY_SECONDS = 90
+STUCK_SECONDS = 30
 # Each partition is one more file to flush, and one machine needs few workers.
 LOCAL_PARTITIONS = 4
 
@@ -41,7 +41,7 @@ class Stack:
 
     `settings` are `SHUTTERLINE_*` variables for the children, on top of this process's own; an empty server, blob
     store or key is replaced by a local one. Without a `port`, the API takes a free one.
-    `children` holds "api", "worker" (then "worker-2" and so on), and "kafka" and "redis" if local.
+    `children` holds "api", "worker", and "kafka" and "redis" if local.
     """
 
     def __init__(
@@ -51,15 +51,11 @@ class Stack:
         host: str = LOOPBACK,
         port: int | None = None,
         settings: Mapping[str, str] | None = None,
-        workers: int = 1,
-        stuck_seconds: float = 30,
-        report: Callable[[str], None] = note,
     ) -> None:
         self.folder = data_folder(data)
         self.settings = _configured() | dict(settings or {})
         self.children: dict[str, Child] = {}
-        self._host, self._port, self._workers = host, port, workers
-        self._stuck_seconds, self._report = stuck_seconds, report
+        self._host, self._port = host, port
         self._watchers: dict[str, Watcher] = {}
         self._exit = ExitStack()
 
@@ -77,24 +73,19 @@ class Stack:
             undo.enter_context(claim(self.folder))
             undo.callback(self._stop_all)
             self._start_all()
-            shared = {name: value for name, value in self.settings.items() if name in SHARED and value}
-            undo.enter_context(announce(self.folder, shared))
+            undo.enter_context(announce(self.folder, self._shared()))
             self._exit = undo.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
-    def add_worker(self) -> Child:
-        """Start one more worker, without waiting for it. Its `address` serves /metrics and /healthz."""
-        worker = self._start(self._worker())
-        self._watch(worker)
-        return worker
+    def client_settings(self) -> Settings:
+        """The settings with which this process reaches the stack."""
+        return load_settings(**{SHARED[name]: value for name, value in self._shared().items()})
 
-    def remove(self, name: str) -> None:
-        """Stop a child for good, letting it finish its work."""
-        self._unwatch(name)
-        self.children.pop(name).stop()
+    def _shared(self) -> dict[str, str]:
+        return {name: value for name, value in self.settings.items() if name in SHARED and value}
 
     @contextmanager
     def unwatched(self, name: str) -> Iterator[Child]:
@@ -130,12 +121,13 @@ class Stack:
         address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self.settings["SHUTTERLINE_URL"] = f"http://{address}"
 
-        # All start side by side: the API and the workers wait for the servers by themselves.
+        # All start side by side: the API and the worker wait for the servers by themselves.
         api = self._start(self._role("api", ["serve", "--host", self._host, "--port", str(port)], address))
-        workers = [self._start(self._worker()) for _ in range(self._workers)]
+        metrics = kept_port(self._subfolder("roles") / "worker.port")
+        worker = self._start(self._role("worker", ["worker", "--metrics-port", str(metrics)], f"{LOOPBACK}:{metrics}"))
         for server in servers:
             server.wait_ready(LOADING_SECONDS)
-        for role in [api, *workers]:
+        for role in api, worker:
             self._wait_for(role)
         for child in self.children.values():
             self._watch(child)
@@ -143,18 +135,12 @@ class Stack:
     def _wait_for(self, role: Child) -> None:
         ready = partial(_answers, role.address, "/readyz")
         if not wait_until(lambda: role.pid is None or ready(), QUIET_SECONDS):
-            self._report(f"Still waiting for {role.name}. {role.last_words()}")
+            note(f"Still waiting for {role.name}. {role.last_words()}")
         role.wait_ready(READY_SECONDS, ready)
 
     def _subfolder(self, name: str) -> Path:
         (self.folder / name).mkdir(mode=0o700, exist_ok=True)
         return self.folder / name
-
-    def _worker(self) -> Child:
-        names = ("worker" if number == 1 else f"worker-{number}" for number in count(1))
-        name = next(name for name in names if name not in self.children)
-        port = kept_port(self._subfolder("roles") / f"{name}.port")
-        return self._role(name, ["worker", "--metrics-port", str(port)], f"{LOOPBACK}:{port}")
 
     def _role(self, name: str, arguments: list[str], address: str) -> Child:
         return Child(
@@ -173,7 +159,7 @@ class Stack:
         return child
 
     def _watch(self, child: Child) -> None:
-        self._watchers[child.name] = Watcher(child, self._stuck_seconds, self._report)
+        self._watchers[child.name] = Watcher(child, STUCK_SECONDS, note)
         self._watchers[child.name].start()
 
     def _unwatch(self, *names: str) -> None:
@@ -184,7 +170,7 @@ class Stack:
             watcher.join()
 
     def _stop_all(self) -> None:
-        """The API and workers drain while the servers still run. A second Ctrl-C kills them all at once."""
+        """The API and the worker drain while the servers still run. A second Ctrl-C kills them all at once."""
         servers = [child for child in self.children.values() if child.name in SERVERS]
         roles = [child for child in self.children.values() if child.name not in SERVERS]
         try:

@@ -11,8 +11,9 @@ from skimage import data
 from sklearn.metrics import roc_auc_score
 
 from models.bundle import derive_bundle, load_bundle
-from models.evaluation.statistics import auc, estimate, rank_correlation, worst_mistakes
+from models.evaluation.statistics import auc, estimate, rank_correlation, resample, worst_mistakes
 from models.manifest import Logistic
+from processors.bootstrap import Estimate
 from shutterline.cli import main
 
 NAMES = ("coffee", "chelsea", "astronaut", "rocket")
@@ -26,12 +27,19 @@ def test_statistics_match_the_libraries_with_ties(rows):
     assert rank_correlation(scores, good.astype(float)) == pytest.approx(spearmanr(scores, good)[0], abs=1e-9)
 
 
+def test_statistics_give_a_value_for_each_row_of_scores_and_nan_when_the_truth_never_varies():
+    scores, good = np.array([[1, 2, 3, 4], [4, 3, 2, 1], [5, 5, 5, 5]]), np.array([0, 0, 1, 1])
+    assert auc(scores, good).tolist() == [1, 0, 0.5]
+    assert rank_correlation(scores, np.arange(4)) == pytest.approx([1, -1, 0])
+    assert np.isnan([auc(scores, np.ones(4)), rank_correlation(scores, np.ones(4))]).all()
+
+
 def test_a_small_steady_gain_is_significant_though_the_intervals_overlap():
     rng = np.random.default_rng(0)
     good, noise = np.arange(300) % 2, rng.normal(size=300)
     worse, better = good + noise, 1.15 * good + noise
     assert estimate(auc, better, good).low < estimate(auc, worse, good).high
-    assert estimate(auc, better, good, worse).low > 0
+    assert Estimate.of(resample(auc, better, good) - resample(auc, worse, good)).low > 0
 
 
 def test_the_worst_mistakes_come_first():
@@ -88,11 +96,16 @@ def test_ratings_as_a_spreadsheet_saves_them(folder, tmp_path):
     assert "gone.jpg" in result.stderr
 
 
-def test_pairs_give_recall(folder, tmp_path):
-    rows = [f"{folder}/good/{name}.jpg,{folder}/good/{name}.jpg" for name in NAMES]
-    (tmp_path / "pairs.csv").write_text("\n".join(["scene,iconic", *rows]))
+def test_recall_counts_the_scenes_whose_own_product_is_nearest(folder, tmp_path):
+    for name in NAMES:
+        Image.open(folder / "good" / f"{name}.jpg").rotate(8).reduce(2).save(tmp_path / f"{name}.jpg")
+    rows = [f"{name}.jpg,{folder}/good/{name}.jpg" for name in NAMES]
+    mislabelled = f"coffee.jpg,{folder}/good/rocket.jpg"
+    (tmp_path / "pairs.csv").write_text("\n".join(["scene,iconic", *rows, mislabelled]))
     result = evaluate("--pairs", tmp_path / "pairs.csv", "--json", "--html", tmp_path / "r.html")
-    assert json.loads(result.stdout.splitlines()[0]).items() >= {"metric": "recall_at_1", "value": 1}.items()
+    recalls = {line["metric"]: line["value"] for line in map(json.loads, result.stdout.splitlines())}
+    assert recalls == {"recall_at_1": 0.8, "recall_at_5": 1, "recall_at_10": 1}
+    assert (tmp_path / "r.html").read_text().count("data:image/jpeg") == 1
 
 
 @pytest.mark.parametrize(

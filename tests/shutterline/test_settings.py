@@ -1,7 +1,7 @@
 import pytest
 
 from processors.errors import InputError
-from shutterline.cli.upload import listings_of
+from shutterline.offline.upload import listings_of
 from shutterline.settings import load_settings, service_settings, unknown_variables
 from shutterline.stack.state import announce
 from tests.support import real_photo, shutterline

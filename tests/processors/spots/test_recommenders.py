@@ -129,7 +129,7 @@ def test_the_measures_of_a_known_ranking():
 def test_a_sweep_never_sees_the_test_cells(city, monkeypatch):
     seen = []
     monkeypatch.setattr(evaluation, "fit", lambda method, visits, settings: seen.append(visits) or (lambda *_: []))
-    list(evaluation.sweep(city, ["blend"], [DEFAULTS], 10, [0]))
+    list(evaluation.sweep(city, ["blend"], DEFAULTS, 10, [0]))
     assert seen
     assert not any(cell in visits[user] for visits in seen for user, cell in hold_out(city, 0)[1].items())
 

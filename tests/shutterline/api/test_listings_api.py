@@ -2,7 +2,7 @@ import json
 
 from processors.listings.rows import read_listings
 from shutterline.client import Client
-from shutterline.offline.listing_scan import Scan
+from shutterline.offline.scan import Scan
 from streams.listings.stage import STAGE
 from streams.storage.api_keys import create_key
 from streams.topics import LISTINGS_CREATED, Message

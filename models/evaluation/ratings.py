@@ -1,16 +1,14 @@
-"""People's verdicts on photo files, as `evaluate` takes them."""
+"""A table of people's ratings of photo files."""
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
 from processors.errors import InputError
 from processors.tables.reader import read_table
 from processors.tables.values import parse_number
-from shutterline.offline.files import find_photos
-from shutterline.output import note
 
 COLUMNS = {
     "file": ["filename", "path", "image_name", "image", "photo", "name"],
@@ -18,20 +16,13 @@ COLUMNS = {
 }
 
 
-def good_and_bad(good: Sequence[Path], bad: Sequence[Path]) -> dict[str, float]:
-    liked, disliked = find_photos(good), find_photos(bad)
-    if both := set(map(os.path.abspath, liked)) & set(map(os.path.abspath, disliked)):
-        raise InputError(f"{min(both)} is among both the good and the bad photos")
-    return dict.fromkeys(liked, 1.0) | dict.fromkeys(disliked, 0.0)
-
-
-def read_ratings(path: Path, folder: Path | None = None) -> dict[str, float]:
-    """Each file's mean rating, since a file may have a row for each rater."""
+def read_ratings(path: Path, folder: Path | None, skipped: Callable[[str], None]) -> dict[str, float]:
+    """Each file's mean rating, since a file may have a row for each rater. A row with no rating goes to `skipped`."""
     ratings = defaultdict(list)
     folder = folder or path.parent
     for row in read_table(path, COLUMNS, required=list(COLUMNS)):
         if (rating := row.parse("rating", parse_number)) is None:
-            note(f"Left out line {row.line}: it has no rating")
+            skipped(f"line {row.line}: it has no rating")
             continue
         if not (file := row.text("file")):
             raise InputError(f"line {row.line}: a rating with no file")

@@ -24,6 +24,10 @@ class Scan:
     """A scan of one version of one file into one service. Sending a batch twice is harmless."""
 
     def __init__(self, client: Client, path: Path) -> None:
+        if not path.is_file():
+            raise InputError("A scan must be able to resume, so it needs a file and not a pipe.")
+        with open(path, "rb") as file:
+            self.lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
         self._client, status = client, path.stat()
         self._as_of = datetime.fromtimestamp(status.st_mtime, UTC).isoformat()
         service = client.http.base_url, client.http.headers["Authorization"]
