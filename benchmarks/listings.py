@@ -53,14 +53,13 @@ def store_speed(names: list[str]) -> None:
     from shutterline.stack.servers import local_redis
     from streams.config import Config
     from streams.events import ListingCreated
-    from streams.listings.store import Listings
     from streams.services import Services
 
     listings = (Listing(name=name, address=f"{number} Main Street") for number, name in enumerate(names))
     events = [ListingCreated(id=str(number), revision=1, listing=listing) for number, listing in enumerate(listings)]
     with tempfile.TemporaryDirectory() as folder, local_redis(Path(folder)) as url:
         services = Services(Config(redis=url))
-        store, empty, started = Listings(services), services.redis.info()["used_memory"], time.process_time()
+        store, empty, started = services.listings, services.redis.info()["used_memory"], time.process_time()
         for start in range(0, len(events), 256):
             store.apply(events[start : start + 256])
         rate = len(events) / (time.process_time() - started)

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
-from shutterline.service.status import photo_totals
 from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
+from streams.photos.queries import photo_totals
 from streams.pipeline import INPUTS
 from streams.services import Services
 

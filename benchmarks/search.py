@@ -117,11 +117,9 @@ def cpu_seconds(services: Services) -> float:
 
 
 def fill(services: Services, photos: int) -> tuple[Vectors, NDArray[np.int64]]:
-    from streams.search.follow import follow
     from streams.search.stage import STAGE
-    from streams.search.store import Index
 
-    index = Index(services)
+    index = services.search.index()
     vectors, subjects = synthetic(photos, index.manifest.embedding_size)
     packed = [pack_embedding(vector) for vector in vectors]
     batches = [range(at, min(at + STAGE.batch_size, photos)) for at in range(0, photos, STAGE.batch_size)]
@@ -130,7 +128,7 @@ def fill(services: Services, photos: int) -> tuple[Vectors, NDArray[np.int64]]:
             services.photos.apply([analysed(at, int(subjects[at]), packed[at], index.model.version) for at in batch])
         memory, cpu = index.redis.info("memory")["used_memory"], cpu_seconds(services)
         for batch in batches:
-            follow(services, list(map(str, batch)))
+            services.search.follow(list(map(str, batch)))
         memory, cpu = index.redis.info("memory")["used_memory"] - memory, cpu_seconds(services) - cpu
         print(f"Indexing: {1000 * cpu / photos:.2f} ms of CPU and {memory / photos:.0f} bytes a photo")
     return np.stack([unpack_embedding(one) for one in packed]), subjects
@@ -146,11 +144,10 @@ def answers(photos: int, queries: int, redis: str | None) -> None:
     from shutterline.service.search.matches import search
     from shutterline.service.search.query import Query
     from streams.search.regroup import regroup
-    from streams.search.store import Index
 
     with empty_service(redis) as services:
         vectors, subjects = fill(services, photos)
-        if Index(services).waiting():
+        if services.search.index().waiting():
             cpu = cpu_seconds(services)
             regroup(services)
             print(f"Grouping, from Redis and back: {cpu_seconds(services) - cpu:.1f} s of CPU")

@@ -26,7 +26,6 @@ from streams.photos.state import Photo
 from streams.services import Services
 from streams.spots import jobs
 from streams.spots.stage import STAGE
-from streams.spots.store import update
 from streams.storage.api_keys import ApiKey
 
 MODEL = ModelInfo(version="synthetic", labels=("outside",), duplicate_similarity=0.9, files=())
@@ -77,7 +76,7 @@ def _stream(services: Services, photos: Iterable[Photo]) -> float:
     while batch := list(islice(waiting, STAGE.batch_size)):
         services.redis.mset({services.keys.photo(p.id): p.model_dump_json(exclude_defaults=True) for p in batch})
         started = time.process_time() + _redis_cpu(services)
-        update(services, [photo.id for photo in batch])
+        services.spots.follow([photo.id for photo in batch])
         seconds += time.process_time() + _redis_cpu(services) - started
         count += len(batch)
     return 1e6 * seconds / max(count, 1)

@@ -84,8 +84,8 @@ class _Choice:
             one.vector, other.vector, one.fingerprint, other.fingerprint, self.duplicate_similarity
         )
 
-    def fill(self, shelves: Iterable[Iterable[Candidate]], share: int) -> None:
-        allowed = self.allowed(heapq.merge(*shelves, key=lambda candidate: candidate.order), share)
+    def fill(self, ranked_lists: Iterable[Iterable[Candidate]], share: int) -> None:
+        allowed = self.allowed(heapq.merge(*ranked_lists, key=lambda candidate: candidate.order), share)
         while not self.full and (candidate := next(allowed, None)):
             if candidate.score.last_resort:
                 self.add(
@@ -94,32 +94,32 @@ class _Choice:
             else:
                 self.add(candidate, "The highest score among the remaining photos")
 
-    def mix(self, name: str, shelves: Mapping[str, Iterator[Candidate]], share: int) -> None:
+    def mix(self, name: str, ranked_lists: Mapping[str, Iterator[Candidate]], share: int) -> None:
         places: Counter[str] = Counter()
         for category in islice(cycle(self.settings.mixes[name]), self.settings.count):
             places[category] += 1
             taken = sum(candidate.judgement.category == category for candidate, _ in self.chosen)
-            if self.full or taken >= places[category] or category not in shelves:
+            if self.full or taken >= places[category] or category not in ranked_lists:
                 continue
-            if candidate := next(self.allowed(shelves[category], share), None):
+            if candidate := next(self.allowed(ranked_lists[category], share), None):
                 best = "The next best" if taken else "The best"
                 self.add(candidate, f"{best} '{category}' photo for the {name.replace('_', ' ')} mix")
 
 
-def choose_from_shelves(
+def choose_from_ranked(
     pinned: Iterable[Candidate],
-    shelves: Mapping[str, Iterable[Candidate]],
+    ranked_lists: Mapping[str, Iterable[Candidate]],
     business_type: str | None,
     settings: CoverSettings,
     duplicate_similarity: float,
 ) -> list[Cover]:
-    """`pinned` and each category's shelf are in `Candidate.order`, and are read only as far as needed."""
+    """`pinned` and each category's list are in `Candidate.order`, and are read only as far as needed."""
     choice = _Choice(settings, duplicate_similarity)
     for candidate in islice(pinned, settings.count):
         choice.add(candidate, "Pinned by the owner")
 
-    # A copy of a tee starts again at the top, without reading the shelf twice.
-    tops = {category: tee(islice(shelf, DEPTH), 1)[0] for category, shelf in shelves.items()}
+    # A copy of a tee starts again at the top, without reading the list twice.
+    tops = {category: tee(islice(photos, DEPTH), 1)[0] for category, photos in ranked_lists.items()}
     firsts = chain.from_iterable(islice(copy(top), 1) for top in tops.values())
     best = max((first.score.value for first in firsts if not first.score.last_resort), default=0.0)
 
@@ -145,8 +145,8 @@ def choose_covers(
 ) -> list[Cover]:
     """The covers among photos in any order, best first."""
     ordered = sorted(candidates, key=lambda candidate: candidate.order)
-    shelves = defaultdict(list)
+    ranked_lists = defaultdict(list)
     for candidate in ordered:
-        shelves[candidate.judgement.category].append(candidate)
+        ranked_lists[candidate.judgement.category].append(candidate)
     pinned = (candidate for candidate in ordered if candidate.pinned)
-    return choose_from_shelves(pinned, shelves, business_type, settings, duplicate_similarity)
+    return choose_from_ranked(pinned, ranked_lists, business_type, settings, duplicate_similarity)

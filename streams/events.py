@@ -1,6 +1,7 @@
 """What travels on Kafka. docs/schemas holds the JSON Schemas made from these records."""
 
 import time
+from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -8,11 +9,15 @@ from pydantic import AfterValidator, Field, model_validator
 from processors.covers import Cover
 from processors.images.facts import Facts
 from processors.judgement import Judgement
-from processors.listings.listing import Listing
+from processors.listings.listing import Listing, Moment
 from processors.record import Id, Latitude, Longitude, Record
 from streams.storage.formats import FORMAT
 
 MICROSECONDS = 1_000_000
+
+
+def time_of(revision: int) -> datetime:
+    return datetime.fromtimestamp(revision / MICROSECONDS, UTC)
 
 
 def _not_in_the_future(revision: int) -> int:
@@ -32,6 +37,8 @@ Revision = Annotated[int, Field(ge=1), AfterValidator(_not_in_the_future)]
 BlobKey = Annotated[str, Field(max_length=1024, pattern=r"^[^\\\x00-\x1f]+$"), AfterValidator(_inside_the_store)]
 Word = Annotated[str, Field(min_length=1, max_length=200)]
 Votes = Annotated[int, Field(ge=0, le=10**12)]
+Decision = Literal["event", "business"]
+Reason = Annotated[str, Field(max_length=2000)]
 
 
 class Event(Record):
@@ -148,6 +155,42 @@ class ListingErased(Revised):
     """Deletes the listing, and every photo uploaded to it up to this revision."""
 
     type: Literal["listing.erased"] = "listing.erased"
+
+
+class ListingReviewed(Revised):
+    """A person's decision on the listing `id`, made at the time of the revision."""
+
+    type: Literal["listing.reviewed"] = "listing.reviewed"
+    decision: Decision | None
+    """Null undoes the decision."""
+    by: Word
+    event_date: Moment | None = None
+    """When the event takes place, in place of the listing's own date."""
+
+
+class ListingReported(Revised):
+    """Someone thinks that the listing `id` is an event. It goes to review, and nothing more."""
+
+    type: Literal["listing.reported"] = "listing.reported"
+    by: Word
+    reason: Reason | None = None
+
+
+class ListingDecided(Event):
+    """All that is decided about a listing. Keep the one with the highest revision."""
+
+    type: Literal["listing.decided"] = "listing.decided"
+    listing: str
+    revision: int
+    decision: Decision | None
+    """Null once the decision is undone, or the listing erased."""
+    by: str | None
+    decided_at: datetime | None
+    searchable: bool
+    searchable_until: datetime | None
+
+    def key(self) -> str:
+        return self.listing
 
 
 class CoversChanged(Event):

@@ -1,6 +1,9 @@
-"""The Prometheus metrics of the pipeline. No label grows with the number of listings, users or photos."""
+"""Every Prometheus metric. No label grows with the number of listings, users or photos."""
 
-from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+from collections.abc import Mapping
+
+from prometheus_client import Counter, Gauge, Histogram, Metric, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
 
 disable_created_metrics()
 
@@ -32,11 +35,53 @@ ADJUSTED = Counter("shutterline_adjusted_total", "New photos lowered as a logo o
 END_TO_END_SECONDS = Histogram("shutterline_end_to_end_seconds", "From acceptance to covers", buckets=SECONDS)
 COVER_CHANGES = Counter("shutterline_cover_changes_total", "Photos that became a cover")
 
-# The API. It also reports what must stay visible when every worker is dead.
+# Listings
+CLASSIFIED = Counter("shutterline_listings_classified_total", "Verdicts on new and updated listings", ["verdict"])
+for verdict in "flagged", "passed":
+    CLASSIFIED.labels(verdict)
+
+# Spots
+RATING_UPDATES = Counter("shutterline_rating_updates_total", "Photos added to or removed from ratings", ["change"])
+RECOMMEND_SECONDS = Histogram("shutterline_recommend_seconds", "Time to recommend spots to a user", buckets=SECONDS)
+for change in "added", "removed":
+    RATING_UPDATES.labels(change)
+
+# Search
+INDEX_WRITES = Counter("shutterline_index_writes_total", "Photos added to, changed in or removed from the index")
+CROP_SECONDS = Histogram("shutterline_scene_crop_seconds", "Time to embed a scene's crops", buckets=SECONDS)
+SEARCH_SECONDS = Histogram(
+    "shutterline_search_seconds", "Time to answer from the index, once a query is embedded", ["find"], buckets=SECONDS
+)
+
+# The API
 REQUESTS = Counter("shutterline_http_requests_total", "HTTP requests", ["method", "route", "status"])
 REQUEST_SECONDS = Histogram("shutterline_http_request_seconds", "Time to answer", ["route"], buckets=SECONDS)
 UPLOADS = Counter("shutterline_uploads_total", "Uploads accepted")
-LAG = "shutterline_consumer_lag"  # by stage
-STORED = "shutterline_photos_stored"  # by status
-DEAD_LETTERS_WAITING = "shutterline_dead_letters_waiting"
-DEPENDENCY_UP = "shutterline_dependency_up"  # by dependency: kafka, redis or blobs
+
+# The API reads these gauges from Kafka and Redis at each scrape, so they stay visible when every worker is dead.
+# Each has its meaning, and its label if it has one.
+GAUGES = {
+    "shutterline_dependency_up": ("1 if it would accept an upload", "dependency"),
+    "shutterline_consumer_lag": ("Events that a stage has not committed", "stage"),
+    "shutterline_photos_stored": ("Photos in the state", "status"),
+    "shutterline_dead_letters_waiting": ("Dead letters not yet replayed", None),
+    "shutterline_review_backlog": ("Listings that wait for a decision", None),
+    "shutterline_listings_decided": ("Listings with a decision", None),
+    "shutterline_listings_false_positives": ("Flagged listings that a person found to be businesses", None),
+    "shutterline_listings_false_negatives": ("Unflagged listings that a person found to be events", None),
+    "shutterline_listings_estimated_misses": ("Unflagged events, estimated from the random sample", None),
+    "shutterline_listings_unsearchable": ("Events taken out of search", None),
+    "shutterline_indexed_photos": ("Photos in the active model's index", None),
+    "shutterline_ungrouped_changes": ("Changes to the index since groups were computed", None),
+}
+
+
+def gauge(name: str, value: float | Mapping[str, float]) -> Metric:
+    """One of `GAUGES`: a number, or a number for each value of its label."""
+    meaning, label = GAUGES[name]
+    if not isinstance(value, Mapping):
+        return GaugeMetricFamily(name, meaning, value)
+    family = GaugeMetricFamily(name, meaning, labels=[str(label)])
+    for labelled, number in value.items():
+        family.add_metric([labelled], number)
+    return family

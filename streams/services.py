@@ -1,4 +1,4 @@
-"""One process's connections to Redis, Kafka and the blob store, each opened when first used."""
+"""One process's connections to Redis, Kafka and the blob store, and each feature's store, opened when first used."""
 
 import json
 import secrets
@@ -6,34 +6,28 @@ import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar
 
-import redis
 import structlog
 import tenacity
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from processors.errors import InputError, Unavailable
-from streams.analyse.models import Models
+from streams.analyse.models import ModelStore
 from streams.config import Config
-from streams.photos.store import Photos
+from streams.covers.store import CoverStore
+from streams.events import MICROSECONDS
+from streams.listings.store import ListingStore
+from streams.photos.store import PhotoStore
+from streams.runtime.dead_letters import DeadLetterStore
 from streams.runtime.kafka import Admin, Publisher
+from streams.search.store import SearchStore
+from streams.spots.store import SpotStore
+from streams.storage.api_keys import ApiKeyStore
 from streams.storage.blobs import MARKER, UNMARKED, Blobs, MissingBlob, open_blobs
 from streams.storage.formats import FORMAT, check_format
 from streams.storage.keys import Keys
-from streams.storage.redis import clock
+from streams.storage.redis import OUTAGES, Redis, open_redis
 from streams.topics import Topic
-
-# What a server's trouble raises, as against an event's own fault.
-OUTAGES = (
-    Unavailable,
-    redis.ConnectionError,
-    redis.TimeoutError,
-    redis.OutOfMemoryError,
-    redis.ReadOnlyError,
-    redis.exceptions.NoPermissionError,
-)
 
 log = structlog.get_logger(__name__)
 
@@ -61,21 +55,6 @@ def waiting_out_outages(stopping: threading.Event) -> tenacity.Retrying:
     )
 
 
-def open_redis(url: str) -> redis.Redis:
-    """A client that answers in bytes. It renews a stale connection once; callers decide about longer outages."""
-    try:
-        return redis.Redis.from_url(
-            url,
-            socket_connect_timeout=1,
-            socket_timeout=5,
-            retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-            max_connections=1000,
-            protocol=2,
-        )
-    except ValueError:
-        raise InputError("A Redis address must be a URL, such as redis://:password@host:6379/0.") from None
-
-
 class Services:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -88,7 +67,7 @@ class Services:
         return resource
 
     @cached_property
-    def redis(self) -> redis.Redis:
+    def redis(self) -> Redis:
         if not self.config.redis:
             raise InputError("No Redis is set. Start `shutterline up`, or set SHUTTERLINE_REDIS to a redis:// URL.")
         return self.owns(open_redis(self.config.redis.get_secret_value()))
@@ -106,45 +85,70 @@ class Services:
         return Admin(self.config)
 
     @cached_property
-    def photos(self) -> Photos:
-        return Photos(self.redis, self.keys, self.config.keep_originals)
+    def photos(self) -> PhotoStore:
+        return PhotoStore(self)
 
     @cached_property
-    def models(self) -> Models:
-        return Models(self.config, self.redis, self.keys, self.blobs)
+    def covers(self) -> CoverStore:
+        return CoverStore(self)
 
-    def revision(self) -> int:
-        """A revision for an event accepted now, by the clock that every replica shares."""
-        return clock(self.redis)
+    @cached_property
+    def listings(self) -> ListingStore:
+        return ListingStore(self)
+
+    @cached_property
+    def spots(self) -> SpotStore:
+        return SpotStore(self)
+
+    @cached_property
+    def search(self) -> SearchStore:
+        """Raises `SearchOff` if this service keeps no index."""
+        return SearchStore(self)
+
+    @cached_property
+    def models(self) -> ModelStore:
+        return ModelStore(self)
+
+    @cached_property
+    def dead_letters(self) -> DeadLetterStore:
+        return DeadLetterStore(self)
+
+    @cached_property
+    def api_keys(self) -> ApiKeyStore:
+        return ApiKeyStore(self)
+
+    def revision(self, above: int = 0) -> int:
+        """A revision for something that happens now: Redis's clock, which replicas share, and higher than `above`."""
+        seconds, microseconds = self.redis.time()
+        return max(seconds * MICROSECONDS + microseconds, above + 1)
 
     def prepare(self, topics: Iterable[Topic]) -> None:
         """Check that the servers can keep the service's promises, and set up whatever is new."""
-        self.check_redis()
+        self.redis.check_durable()
         self.check_state()
         if not self.redis.exists(self.keys.origin()):
             if self._stored_format() is None:
                 self.blobs.put(MARKER, json.dumps({"format": FORMAT}).encode())
-            self.redis.hsetnx(self.keys.origin(), "revision", str(self.revision()))
-        self.redis.hsetnx(self.keys.origin(), "format", str(FORMAT))
+            self.redis.hsetnx(self.keys.origin(), "revision", self.revision())
+        self.redis.hsetnx(self.keys.origin(), "format", FORMAT)
         self.check_blobs()
         self.models.begin()
         self.admin.ensure_topics(topics)
 
-    def check_redis(self) -> None:
+    def check_redis(self) -> str:
+        """Try all that the service needs of Redis, and describe it."""
+        self.redis.check_durable()
+        self.check_state()
+        self.confirm_writes()
+        if self.config.search.enabled and not self.config.search.redis and self.redis.version() < (8,):
+            raise InputError("Search needs Redis 8. Upgrade, set search.redis, or set search.enabled to false.")
         info = self.redis.info()
-        if info["loading"]:  # it reports its append-only file as off until it has read it
-            raise Unavailable("Redis is loading its data.")
-        if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (7, 2):
-            raise InputError(f"Redis {info['redis_version']} cannot confirm writes to disk. Use 7.2 or later.")
-        if not info["aof_enabled"]:
-            raise InputError("Redis would lose state in a crash. Set `appendonly yes` and `appendfsync always`.")
-        if info["maxmemory"] and info["maxmemory_policy"] != "noeviction":
-            raise InputError("Redis would evict state when it is full. Set `maxmemory-policy noeviction`.")
+        return f"{info['redis_version']}, {info['used_memory_human']} in use, confirms writes to disk"
 
     def check_state(self) -> None:
         if self.redis.exists(self.keys.restoring()):
             raise InputError("A restore was cut short, or is still running. Run `shutterline restore` to its end.")
-        check_format(int(cast(Any, self.redis.hget(self.keys.origin(), "format")) or 0), "The state in Redis")
+        check_format(int(self.redis.hget(self.keys.origin(), "format") or 0), "The state in Redis")
 
     def _stored_format(self) -> int | None:
         try:
@@ -163,24 +167,9 @@ class Services:
         self.blobs.put(key, b"probe")
         self.blobs.delete(key)
 
-    def redis_run(self) -> str:
-        """Changes whenever Redis restarts."""
-        return str(cast(Any, self.redis.info("server"))["run_id"])
-
     def confirm_writes(self) -> str:
-        """Wait until all that Redis has been sent is on its disk. Returns `redis_run`."""
-        # WAITAOF covers its own connection's last write, and the file is written in order.
-        pipe = self.redis.pipeline(transaction=False)
-        pipe.incr(self.keys.barrier())
-        pipe.waitaof(1, 0, 4000)
-        pipe.info("server")
-        try:
-            _, (on_disk, _), info = pipe.execute()
-        except redis.ResponseError as error:
-            raise Unavailable(f"Redis cannot store writes: {error}") from error
-        if not on_disk:
-            raise Unavailable("Redis has not confirmed its writes to disk.")
-        return str(info["run_id"])
+        """Wait until all that Redis has been sent is on its disk. Returns its `run_id`."""
+        return self.redis.confirm_writes(self.keys.barrier())
 
     def close(self) -> None:
         self._cleanup.close()

@@ -3,8 +3,6 @@
 import numpy as np
 
 from processors.search.graph import unit
-from streams.search.follow import follow
-from streams.search.store import Index
 from tests.support import analysed
 
 
@@ -17,11 +15,18 @@ def subjects(sizes, alike=0.8, size=128, seed=0, unrelated=0.0):
     return unit(unrelated**0.5 * common + (1 - unrelated) ** 0.5 * own), labels
 
 
-class Shelf:
+def indexed_photos(services):
+    """The photos in the active model's vector set: each one that is ready and not hidden."""
+    index = services.search.index()
+    key = index.keys.vectors("photos")
+    return {photo.decode() for photo in index.redis.execute_command("VRANDMEMBER", key, 2**31 - 1)}
+
+
+class IndexedPhotos:
     """Stores photos as the pipeline would, and runs the index stage's work on them."""
 
     def __init__(self, services):
-        self.services, self.index = services, Index(services)
+        self.services, self.index = services, services.search.index()
         self.version, self.size = self.index.model.version, self.index.manifest.embedding_size
 
     def vector(self, subject, view="", alike=0.95):
@@ -35,10 +40,10 @@ class Shelf:
         vector = self.vector(photo.split("-")[0], photo, alike)
         return analysed(photo, listing, **{"model": self.version, "vector": vector} | fields)
 
-    def apply(self, *events, indexed=True):
+    def apply(self, *events, follow=True):
         changed = [photo.id for _, photo in self.services.photos.apply(events)]
-        if indexed:
-            follow(self.services, changed)
+        if follow:
+            self.services.search.follow(changed)
 
     def add(self, *photos, **fields):
         self.apply(*(self.event(photo, **fields) for photo in photos))

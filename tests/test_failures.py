@@ -14,8 +14,8 @@ import pytest
 from processors.errors import InputError
 from shutterline.stack.servers import kafka_server, local_server, redis_server
 from streams.pipeline import INPUTS
-from streams.runtime.dead_letters import list_letters
-from streams.services import OUTAGES, Services
+from streams.services import Services
+from streams.storage.redis import OUTAGES
 from tests.support import eventually, read_topic, real_photo, running_service
 
 # No file is known to crash or hang these decoders, so each child process is given two that do, and a consumer that
@@ -71,11 +71,11 @@ def test_a_file_that_crashes_or_hangs_the_decoder_is_buried_and_its_partition_mo
     crash, hang = (service.upload("risky", real_photo(salt=b"%s the decoder" % what)) for what in (b"crash", b"hang"))
     good = service.upload("risky", real_photo("rocket"))
     assert [service.finished(photo)["status"] for photo in (crash, hang, good)] == ["failed", "failed", "ready"]
-    reasons = {letter.photo: letter.reason for letter in list_letters(service.services)}
+    reasons = {letter.photo: letter.reason for letter in service.services.dead_letters.page()[0]}
     assert ("crashed" in reasons[crash], "hung" in reasons[hang]) == (True, True)
     for photo in crash, hang:
         service.http.delete(f"/v1/photos/{photo}")
-    assert list_letters(service.services) == []
+    assert service.services.dead_letters.page()[0] == []
 
 
 def test_a_stuck_consumer_is_restarted(service):
@@ -103,7 +103,7 @@ def test_while_a_server_is_down_the_api_says_503_and_afterwards_the_same_worker_
     eventually(lambda: service.http.get("/readyz").status_code == 200)
     accepted.append(service.upload(server, real_photo("rocket")))
     assert {service.finished(photo)["status"] for photo in accepted} == {"ready"}
-    assert (service.stack.children["worker"].pid, list_letters(service.services)) == (worker, [])
+    assert (service.stack.children["worker"].pid, service.services.dead_letters.page()[0]) == (worker, [])
 
 
 def test_a_blob_store_that_vanishes_is_an_outage_and_not_a_missing_blob(service, tmp_path):
@@ -116,7 +116,7 @@ def test_a_blob_store_that_vanishes_is_an_outage_and_not_a_missing_blob(service,
     assert service.http.post("/v1/listings/unmounted/photos", content=real_photo("rocket")).status_code == 503
     assert httpx.get(f"http://{worker.address}/healthz").status_code == 200
     shutil.move(tmp_path / "away", blobs)
-    assert (service.finished(photo)["status"], list_letters(service.services)) == ("ready", [])
+    assert (service.finished(photo)["status"], service.services.dead_letters.page()[0]) == ("ready", [])
 
 
 def test_sigterm_commits_the_work_in_hand(service):

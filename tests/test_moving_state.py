@@ -9,7 +9,6 @@ import pytest
 from models.bundle import derive_bundle, load_bundle
 from processors.errors import InputError
 from streams.storage import backup
-from streams.storage.api_keys import create_key, list_keys, revoke_key
 from tests.support import analysed, eventually, real_photo, running_service, shutterline
 
 NAMES = ("coffee", "astronaut", "rocket", "chelsea")
@@ -57,14 +56,14 @@ def test_rescore_moves_every_photo_to_a_new_model_and_back_without_mixing_them(s
 
 def test_a_restore_catches_up_with_all_that_happened_after_the_backup(service, tmp_path):
     kept, deleted = (service.upload("bar", real_photo(name)) for name in NAMES[:2])
-    key, _ = create_key(service.services, "revoked later", ("read",))
+    key, _ = service.services.api_keys.create("revoked later", ("read",))
     service.drain()
     shutterline("backup", file := tmp_path / "state.backup", env=service.env)
     assert file.stat().st_mode & 0o077 == 0
     later = service.upload("bar", real_photo(NAMES[2]))
     service.http.delete(f"/v1/photos/{deleted}")
     service.http.patch(f"/v1/photos/{kept}", json={"pinned": True})
-    revoke_key(service.services, key.id)
+    service.services.api_keys.revoke(key.id)
     service.drain()
     expected = covers(service, "bar")
     assert [cover["id"] for cover in expected] == [kept, later]
@@ -73,7 +72,7 @@ def test_a_restore_catches_up_with_all_that_happened_after_the_backup(service, t
     with service.stack.unwatched("worker") as worker:
         worker.stop()
         shutterline("restore", file, env=service.env)
-        assert list_keys(service.services) == []
+        assert service.services.api_keys.all() == []
         service.services.redis.delete(*service.services.redis.scan_iter(service.services.keys("*"), 5000))
         shutterline("restore", file, env=service.env)
         assert set(service.covers("bar")) == {kept, deleted}
@@ -100,8 +99,8 @@ def test_a_backup_taken_under_writes_is_of_one_moment(api, tmp_path):
         writer.join()
     backup.restore(services, tmp_path / "busy")
     records = len({photo.id for page in services.photos.scan() for photo in page})
-    shelved = sum(services.redis.zcard(services.keys.shelf(model, "score", f"listing{n}")) for n in range(50))
-    assert records == shelved == int(services.redis.hget(services.keys.totals(), "ready")) > 1000
+    ranked = sum(services.redis.zcard(services.keys.ranked(model, "score", f"listing{n}")) for n in range(50))
+    assert records == ranked == int(services.redis.hget(services.keys.totals(), "ready")) > 1000
 
 
 @pytest.mark.parametrize(

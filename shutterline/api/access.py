@@ -12,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from processors.errors import Forbidden, Unavailable
 from shutterline.settings import Settings
 from streams.services import Services
-from streams.storage.api_keys import ApiKey, Scope, find_key
+from streams.storage.api_keys import ApiKey, Scope
 
 _BURST_SECONDS = 10
 _bearer = HTTPBearer(auto_error=False, scheme_name="key", description="An API key, from `shutterline keys create`.")
@@ -31,7 +31,7 @@ class Gate:
         if secret and self._admin_secret and hmac.compare_digest(secret.encode(), self._admin_secret):
             key: ApiKey | None = self._admin
         else:
-            key = await run_in_threadpool(find_key, self._services, secret) if secret else None
+            key = await run_in_threadpool(self._services.api_keys.authenticate, secret) if secret else None
         if key is None:
             raise HTTPException(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
         if not key.may(*scopes):

@@ -5,16 +5,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter
 from pydantic import Field
 
-from processors.errors import NotFound
 from processors.listings.evaluation import Report, evaluate
 from processors.listings.listing import MAX_BATCH, Listing, Moment
 from processors.record import Fraction, Id, Record
 from shutterline.api.access import Reviewer, Service, Uploader, needs
 from shutterline.api.photos import Limit, Offset
-from streams.events import Word
-from streams.listings import review
-from streams.listings.events import Decision, Reason
-from streams.listings.review import ListingPage, ListingView, ReviewSummary, View
+from shutterline.service import listings
+from shutterline.service.listings import ListingPage, ListingView
+from streams.events import Decision, Reason, Word
+from streams.listings.queries import ReviewSummary, ReviewView, decided_cases, review_summary
 from streams.storage.api_keys import ApiKey
 
 router = APIRouter(prefix="/v1", tags=["listings"])
@@ -50,42 +49,36 @@ class NewReport(Record):
     reason: Reason | None = None
 
 
-def found(view: ListingView | None, caller: ApiKey) -> ListingView:
-    if view is None:
-        raise NotFound("No listing has this ID. A new one appears once a worker has classified it.")
-    return view.seen_by(caller)
-
-
 @router.put("/listings/{listing}", status_code=202)
 def put_listing(listing: Id, body: Listing, services: Service, _: Uploader) -> ListingAccepted:
     """The listing-creation hook. Send the whole listing again when it changes, and it is classified again."""
-    review.submit(services, {listing: body})
+    listings.submit(services, {listing: body})
     return ListingAccepted(id=listing)
 
 
 @router.post("/listings", status_code=202)
 def put_many_listings(body: ListingBatch, services: Service, _: Uploader) -> BatchAccepted:
     """The hook for many listings at once, as `listings scan` calls it."""
-    review.submit(services, body.listings, body.as_of)
+    listings.submit(services, body.listings, body.as_of)
     return BatchAccepted(accepted=len(body.listings))
 
 
 @router.get("/listings/{listing}")
 def get_listing(listing: Id, services: Service, caller: Annotated[ApiKey, needs("read", "review")]) -> ListingView:
     """A listing with its verdict, the evidence, any decision, and whether search may show it."""
-    return found(review.get(services, listing), caller)
+    return listings.get_listing(services, listing, caller)
 
 
 @router.put("/listings/{listing}/decision")
 def decide_listing(listing: Id, body: NewDecision, services: Service, caller: Reviewer) -> ListingView:
     """Confirm that a listing is an event, or say that it is a business."""
-    return found(review.decide(services, listing, body.decision, body.by or caller.name, body.event_date), caller)
+    return listings.decide(services, listing, caller, body.decision, body.by, body.event_date)
 
 
 @router.delete("/listings/{listing}/decision")
 def undo_decision(listing: Id, services: Service, caller: Reviewer, by: Word | None = None) -> ListingView:
     """Undo the decision and all that followed from it."""
-    return found(review.decide(services, listing, None, by or caller.name), caller)
+    return listings.decide(services, listing, caller, None, by)
 
 
 @router.post("/listings/{listing}/report", status_code=202)
@@ -94,25 +87,24 @@ def report_listing(
 ) -> ListingAccepted:
     """Send a listing that looks like an event to review."""
     body = body or NewReport()
-    return ListingAccepted(id=found(review.report(services, listing, body.by or caller.name, body.reason), caller).id)
+    return ListingAccepted(id=listings.report(services, listing, caller, body.by, body.reason).id)
 
 
 @router.get("/review")
 def page_review(
-    services: Service, caller: Reviewer, view: View = "waiting", offset: Offset = 0, limit: Limit = 50
+    services: Service, caller: Reviewer, view: ReviewView = "waiting", offset: Offset = 0, limit: Limit = 50
 ) -> ListingPage:
     """The review queue, likeliest event first. Other views list decisions and the classifier's mistakes."""
-    page = review.page(services, view, offset, limit)
-    return ListingPage(total=page.total, listings=tuple(listing.seen_by(caller) for listing in page.listings))
+    return listings.review_queue(services, caller, view, offset, limit)
 
 
 @router.get("/review/summary")
 def get_review_summary(services: Service, _: Reviewer) -> ReviewSummary:
     """How many listings each view holds."""
-    return review.summary(services)
+    return review_summary(services)
 
 
 @router.get("/review/evaluation")
 def get_review_evaluation(services: Service, _: Reviewer, threshold: Fraction | None = None) -> Report:
     """Precision and recall of the verdicts that people have decided on, by threshold and by feature."""
-    return evaluate(review.cases(services), services.config.listings.threshold if threshold is None else threshold)
+    return evaluate(decided_cases(services), services.config.listings.threshold if threshold is None else threshold)

@@ -2,25 +2,19 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated
 
 from cachetools import TTLCache, cached
 from fastapi import APIRouter, Path, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from processors.errors import NotFound, Unavailable
+from processors.errors import Unavailable
 from processors.record import Record
 from shutterline.api.access import Admin, Reader, Service
 from shutterline.api.photos import Limit, Offset
 from shutterline.service import status
-from streams import metrics
-from streams.events import DeadLetter
-from streams.pipeline import STAGES
-from streams.runtime import dead_letters
-from streams.services import OUTAGES, Services
+from streams.services import Services
 
 router = APIRouter(tags=["operations"])
 
@@ -29,11 +23,6 @@ LetterId = Annotated[str, Path(max_length=64)]
 
 class Health(Record):
     status: str = "ok"
-
-
-class DeadLetterPage(Record):
-    dead_letters: list[DeadLetter]
-    total: int
 
 
 # These routes need no key, so however often they are called, the servers are asked once a second.
@@ -47,33 +36,12 @@ def _state_metrics(services: Services) -> bytes:
     return generate_latest(_State(services))
 
 
-def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
-    gauge = GaugeMetricFamily(name, meaning, labels=[label])
-    for key, value in values.items():
-        gauge.add_metric([key], value)
-    return gauge
-
-
 class _State(Collector):
-    """What Redis and Kafka say, which stays visible when every worker is dead."""
-
     def __init__(self, services: Services) -> None:
         self._services = services
 
     def collect(self) -> Iterator[Metric]:
-        services = self._services
-        up = {name: int(fault is None) for name, fault in _faults(services).items()}
-        yield _gauge(metrics.DEPENDENCY_UP, "1 if it would accept an upload", "dependency", up)
-        if up["kafka"] and (lag := status.backlog(services)):
-            yield _gauge(metrics.LAG, "Events that a stage has not committed", "stage", lag)
-        if not up["redis"]:
-            return
-        with suppress(*OUTAGES):
-            yield _gauge(metrics.STORED, "Photos in the state", "status", status.photo_totals(services))
-            waiting = dead_letters.count_letters(services)
-            yield GaugeMetricFamily(metrics.DEAD_LETTERS_WAITING, "Dead letters not yet replayed", value=waiting)
-            for stage in STAGES.values():
-                yield from stage.gauges(services) if stage.gauges else ()
+        return status.gauges(self._services, _faults(self._services))
 
 
 @router.get("/healthz")
@@ -105,26 +73,19 @@ def get_overview(services: Service, _: Reader) -> status.Overview:
 
 
 @router.get("/v1/dead-letters")
-def list_dead_letters(services: Service, _: Admin, offset: Offset = 0, limit: Limit = 50) -> DeadLetterPage:
+def list_dead_letters(services: Service, _: Admin, offset: Offset = 0, limit: Limit = 50) -> status.DeadLetterPage:
     """Events that could not be handled, newest first."""
-    letters = dead_letters.list_letters(services, offset, limit)
-    return DeadLetterPage(dead_letters=letters, total=dead_letters.count_letters(services))
-
-
-def find_letter(services: Services, letter: str) -> DeadLetter:
-    if found := dead_letters.load_letters(services, [letter]):
-        return found[0]
-    raise NotFound("No dead letter has this ID.")
+    return status.dead_letter_page(services, offset, limit)
 
 
 @router.post("/v1/dead-letters/{id}/replay", status_code=202)
 def replay_dead_letter(id: LetterId, services: Service, _: Admin) -> Health:
     """Put the event back on its topic. If it fails again, its letter returns."""
-    dead_letters.replay(services, find_letter(services, id))
+    services.dead_letters.replay(services.dead_letters.get(id))
     return Health()
 
 
 @router.delete("/v1/dead-letters/{id}")
 def discard_dead_letter(id: LetterId, services: Service, _: Admin) -> Health:
-    dead_letters.discard(services, find_letter(services, id).id)
+    services.dead_letters.discard(services.dead_letters.get(id))
     return Health()

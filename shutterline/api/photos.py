@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from processors.images.decode import decode
-from processors.images.measures import Measures, measure
+from processors.images.measures import Measures
 from processors.record import Id, Record
-from shutterline import queries
 from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
-from shutterline.queries import MAX_PAGE, ListingCovers, ListingSummary, Order, PhotoPage
-from shutterline.service import photos
-from shutterline.service.views import StoredPhotoView
+from shutterline.service import covers, photos
+from shutterline.service.covers import ListingCovers
+from shutterline.service.photos import ListingSummary, PhotoPage
+from shutterline.service.views import MAX_PAGE, StoredPhotoView
+from streams.photos.indexes import Order
 
 router = APIRouter(prefix="/v1", tags=["photos"])
 
@@ -49,7 +49,7 @@ async def upload_photo(listing: Id, request: Request, services: Service, _: Uplo
 @router.get("/listings/{listing}/covers")
 def get_covers(listing: Id, services: Service, caller: Reader) -> ListingCovers:
     """A listing's covers, best first, each with the reason for it."""
-    return queries.listing_covers(services, [listing], caller)[0]
+    return covers.listing_covers(services, [listing], caller)[0]
 
 
 @router.get("/covers")
@@ -57,7 +57,7 @@ def get_many_covers(
     listing: Annotated[list[Id], Query(min_length=1, max_length=MAX_PAGE)], services: Service, caller: Reader
 ) -> ManyCovers:
     """The covers of many listings, as for a page of search results. Repeat `listing`."""
-    return ManyCovers(listings=queries.listing_covers(services, listing, caller))
+    return ManyCovers(listings=covers.listing_covers(services, listing, caller))
 
 
 @router.get("/listings/{listing}/photos")
@@ -71,7 +71,7 @@ def page_photos(
     limit: Limit = 50,
 ) -> PhotoPage:
     """A page of a listing's photos. `votes` has those with any; `newest` has every status; `hidden` is by score."""
-    return queries.listing_photos(services, listing, caller, order=order, category=category, offset=offset, limit=limit)
+    return photos.listing_photos(services, listing, caller, order=order, category=category, offset=offset, limit=limit)
 
 
 @router.get("/listings")
@@ -79,7 +79,7 @@ def list_listings(
     services: Service, _: Reader, after: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50
 ) -> Listings:
     """The listings that have photos, in order of ID. Pass the last as `after` for the next page."""
-    return Listings(listings=queries.list_listings(services, after, limit))
+    return Listings(listings=photos.list_listings(services, after, limit))
 
 
 @router.get("/photos")
@@ -87,25 +87,25 @@ def get_many_photos(
     id: Annotated[list[Id], Query(min_length=1, max_length=MAX_PAGE)], services: Service, caller: Reader
 ) -> ManyPhotos:
     """Many photos at once. Repeat `id`. Unknown and deleted ones are left out."""
-    return ManyPhotos(photos=queries.photo_views(services, id, caller))
+    return ManyPhotos(photos=photos.photo_views(services, id, caller))
 
 
 @router.get("/photos/{id}")
 def get_photo(id: Id, services: Service, caller: Reader) -> StoredPhotoView:
-    return queries.photo_view(queries.find_photo(services, id), services.models.ranking(), caller)
+    return photos.get_photo(services, id, caller)
 
 
 @router.get("/photos/{id}/rendition", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
 def get_rendition(id: Id, services: Service, caller: Reader) -> Response:
     """The picture that was scored: a JPEG about 500 pixels long, with no metadata."""
     headers = {"Cache-Control": "private, no-cache"}
-    return Response(queries.rendition(services, id, caller), headers=headers, media_type="image/jpeg")
+    return Response(photos.rendition(services, id, caller), headers=headers, media_type="image/jpeg")
 
 
 @router.get("/photos/{id}/measures")
 def get_measures(id: Id, services: Service, caller: Reader) -> Measures:
     """Sharpness, exposure, contrast, depth of field and composition, computed now from the rendition."""
-    return measure(decode(queries.rendition(services, id, caller)).image)
+    return photos.measures(services, id, caller)
 
 
 @router.patch("/photos/{id}", status_code=202)

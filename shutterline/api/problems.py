@@ -8,13 +8,13 @@ import structlog
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from processors.errors import Conflict, Forbidden, InputError, NotFound, Unavailable
 from processors.images.decode import Rejected
 from processors.record import Record
+from streams.storage.redis import RedisError
 
 log = structlog.get_logger(__name__)
 

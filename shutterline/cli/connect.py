@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import click
-from redis import RedisError
 
 from processors.errors import Unavailable
 from shutterline.settings import service_settings
 from streams.logs import configure_logs
 from streams.services import Services
+from streams.storage.redis import RedisError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

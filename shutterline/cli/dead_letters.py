@@ -4,12 +4,10 @@ from datetime import UTC, datetime
 
 import click
 
-from processors.errors import InputError
 from shutterline.cli.connect import connected
 from shutterline.cli.options import json_option
 from shutterline.output import note, print_json, print_table
 from streams.events import DeadLetter
-from streams.runtime import dead_letters
 from streams.services import Services
 
 ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...")
@@ -27,7 +25,7 @@ def command() -> None:
 def list_(limit: int, as_json: bool) -> None:
     """Show the dead letters with their reasons, newest first."""
     with connected() as services:
-        letters, total = dead_letters.list_letters(services, 0, limit), dead_letters.count_letters(services)
+        letters, total = services.dead_letters.page(0, limit)
     if as_json:
         for letter in letters:
             print_json(letter.model_dump())
@@ -43,13 +41,8 @@ def list_(limit: int, as_json: bool) -> None:
 def _chosen(services: Services, ids: tuple[str, ...], every: bool) -> list[DeadLetter]:
     if every == bool(ids):
         raise click.UsageError("Give some IDs, or --all.")
-    if every:
-        letters = dead_letters.list_letters(services, 0, dead_letters.count_letters(services) + 1)
-    else:
-        letters = dead_letters.load_letters(services, ids)
-    if unknown := set(ids) - {letter.id for letter in letters}:
-        raise InputError(f"No dead letter has the ID {', '.join(sorted(unknown))}.")
-    return letters
+    store = services.dead_letters
+    return store.page(0, store.count() + 1)[0] if every else [store.get(letter) for letter in ids]
 
 
 @command.command()
@@ -60,7 +53,7 @@ def replay(ids: tuple[str, ...], every: bool) -> None:
     with connected() as services:
         letters = [letter for letter in _chosen(services, ids, every) if not (every and letter.truncated)]
         for letter in letters:
-            dead_letters.replay(services, letter)
+            services.dead_letters.replay(letter)
     note(f"Replayed {len(letters)}.")
 
 
@@ -72,5 +65,5 @@ def discard(ids: tuple[str, ...], every: bool) -> None:
     with connected() as services:
         letters = _chosen(services, ids, every)
         for letter in letters:
-            dead_letters.discard(services, letter.id)
+            services.dead_letters.discard(letter)
     note(f"Discarded {len(letters)}.")

@@ -14,7 +14,6 @@ from urllib.parse import quote
 import click
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
-from redis import RedisError
 
 from processors.errors import Unavailable
 from shutterline.client import ApiError, Client
@@ -25,8 +24,8 @@ from shutterline.settings import Settings, load_settings
 from shutterline.stack.supervisor import Stack
 from streams.pipeline import TOPICS
 from streams.runtime.kafka import client_settings, prefixed
-from streams.services import open_redis
 from streams.storage.keys import Keys
+from streams.storage.redis import RedisError, open_redis
 
 LISTINGS_PRINTED = 5
 PHOTOS_PRINTED = 12
@@ -82,8 +81,7 @@ def _clear_borrowed_servers(settings: Settings) -> None:
     try:
         for url in filter(None, (settings.redis, settings.search.redis)):
             with closing(open_redis(url.get_secret_value())) as redis:
-                for key in redis.scan_iter(Keys(settings.prefix)("*"), count=1000):
-                    redis.unlink(key)
+                redis.unlink_under(Keys(settings.prefix)(""))
         if settings.kafka:
             admin = AdminClient(client_settings(settings))
             topics = [prefixed(settings, topic.name) for topic in TOPICS]

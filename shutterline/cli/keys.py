@@ -5,7 +5,7 @@ import click
 from shutterline.cli.connect import connected
 from shutterline.cli.options import json_option
 from shutterline.output import note, print_json, print_table
-from streams.storage.api_keys import SCOPES, Scope, create_key, list_keys, revoke_key
+from streams.storage.api_keys import SCOPES, Scope
 
 
 @click.group()
@@ -30,7 +30,7 @@ def create(name: str, scopes: tuple[Scope, ...], as_json: bool) -> None:
     if not 0 < len(name) <= 200:
         raise click.BadParameter("takes 1 to 200 characters", param_hint="NAME")
     with connected() as services:
-        key, secret = create_key(services, name, scopes)
+        key, secret = services.api_keys.create(name, scopes)
     if as_json:
         print_json(key.model_dump() | {"key": secret})
     else:
@@ -43,7 +43,7 @@ def create(name: str, scopes: tuple[Scope, ...], as_json: bool) -> None:
 def list_(as_json: bool) -> None:
     """Show the stored keys. SHUTTERLINE_API_KEY is not among them."""
     with connected() as services:
-        keys = list_keys(services)
+        keys = services.api_keys.all()
     if as_json:
         for key in keys:
             print_json(key.model_dump())
@@ -56,4 +56,4 @@ def list_(as_json: bool) -> None:
 def revoke(key_id: str) -> None:
     """Stop a key from working, at once and on every replica."""
     with connected() as services:
-        note(f"Revoked {revoke_key(services, key_id).name}.")
+        note(f"Revoked {services.api_keys.revoke(key_id).name}.")

@@ -20,14 +20,10 @@ def _bundle(model: str | None) -> "Bundle":
 
 
 def _stored_bundles() -> list["Bundle"]:
-    """The active one, and those that a rescore moves to or could move back to. None for a new service."""
     from shutterline.cli.connect import connected
 
     with connected() as services:
-        if not services.redis.exists(services.keys.ranking()):
-            return []
-        ranking = services.models.ranking()
-        return [services.models.bundle(info) for info in (ranking.active, ranking.next, ranking.previous) if info]
+        return [services.models.bundle(info) for info in services.models.in_use()]
 
 
 @click.group("model")

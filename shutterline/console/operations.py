@@ -5,12 +5,13 @@ import base64
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from shutterline import queries
-from shutterline.api import operations as api
 from shutterline.api.access import Service
+from shutterline.api.operations import LetterId
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Admin, Anyone
 from shutterline.service import status
+from shutterline.service.photos import photo_views
+from shutterline.service.views import sees_hidden
 
 router = page_router()
 
@@ -22,14 +23,14 @@ def overview_page(request: Request, services: Service, key: Anyone) -> Response:
     if not key.may("read"):
         return RedirectResponse("/review", 303)
     overview = status.overview(services)
-    latest = queries.photo_views(services, overview.latest, key)
-    shown = [photo for photo in latest if not photo.hidden or queries.sees_hidden(key)]
+    latest = photo_views(services, overview.latest, key)
+    shown = [photo for photo in latest if not photo.hidden or sees_hidden(key)]
     return render(request, "overview.html", overview=overview, latest=shown)
 
 
 @router.get("/dead-letters")
 def dead_letters_page(request: Request, services: Service, key: Admin, offset: Offset = 0) -> Response:
-    page = api.list_dead_letters(services, key, offset, PAGE)
+    page = status.dead_letter_page(services, offset, PAGE)
     events = {
         letter.id: base64.b64decode(letter.event)[:EVENT_BYTES_SHOWN].decode(errors="replace")
         for letter in page.dead_letters
@@ -38,12 +39,12 @@ def dead_letters_page(request: Request, services: Service, key: Admin, offset: O
 
 
 @router.post("/dead-letters/{id}/replay")
-def replay_letter(id: api.LetterId, services: Service, key: Admin) -> Response:
-    api.replay_dead_letter(id, services, key)
+def replay_letter(id: LetterId, services: Service, key: Admin) -> Response:
+    services.dead_letters.replay(services.dead_letters.get(id))
     return done("Replayed. If it fails again, it will come back here.")
 
 
 @router.delete("/dead-letters/{id}")
-def discard_letter(id: api.LetterId, services: Service, key: Admin) -> Response:
-    api.discard_dead_letter(id, services, key)
+def discard_letter(id: LetterId, services: Service, key: Admin) -> Response:
+    services.dead_letters.discard(services.dead_letters.get(id))
     return done("Discarded.")

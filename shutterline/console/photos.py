@@ -6,14 +6,17 @@ from fastapi import Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from processors.record import Id
-from shutterline import queries
 from shutterline.api import photos as api
 from shutterline.api.access import Service
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
 from shutterline.service import photos
-from streams.listings import review
+from shutterline.service.covers import listing_covers
+from shutterline.service.listings import listing_views
+from shutterline.service.views import MAX_PAGE, sees_hidden
+from streams.photos.indexes import Order
+from streams.photos.queries import category_counts
 
 router = page_router()
 
@@ -25,10 +28,10 @@ Text = Annotated[str, Query(max_length=200)]
 def listings_page(request: Request, services: Service, key: Reader, after: Text = "", id: Id | None = None) -> Response:
     if id:
         return RedirectResponse(link("listings", id), 303)
-    found = queries.list_listings(services, after, LISTINGS_A_PAGE + 1)
+    found = photos.list_listings(services, after, LISTINGS_A_PAGE + 1)
     ids = [one.listing for one in found[:LISTINGS_A_PAGE]]
-    covers = queries.listing_covers(services, ids, key) if ids else []
-    cards = zip(found, covers, (review.get(services, listing) for listing in ids), strict=False)
+    covers = listing_covers(services, ids, key) if ids else []
+    cards = zip(found, covers, map(listing_views(services, ids, key).get, ids), strict=False)
     following = ids[-1] if len(found) > len(ids) else None
     return render(request, "listings.html", cards=list(cards), after=after, following=following)
 
@@ -39,32 +42,29 @@ def listing_page(
     listing: Id,
     services: Service,
     key: Reader,
-    order: queries.Order = "score",
+    order: Order = "score",
     category: Text = "",
     offset: Offset = 0,
     compare: Literal["votes", "newest"] | None = None,
 ) -> Response:
-    def photos(order: queries.Order, limit: int, category: str = "", offset: int = 0) -> queries.PhotoPage:
-        return queries.listing_photos(
+    def page(order: Order, limit: int, category: str = "", offset: int = 0) -> photos.PhotoPage:
+        return photos.listing_photos(
             services, listing, key, order=order, category=category or None, offset=offset, limit=limit
         )
 
-    about = review.get(services, listing)
-    rivals = (
-        [photo for photo in photos(compare, PAGE).photos if photo.rendition and not photo.hidden] if compare else []
-    )
+    rivals = [photo for photo in page(compare, PAGE).photos if photo.rendition and not photo.hidden] if compare else []
     return render(
         request,
         "listing.html",
         listing=listing,
-        about=about and about.seen_by(key),
-        covers=queries.listing_covers(services, [listing], key)[0].covers,
+        about=listing_views(services, [listing], key).get(listing),
+        covers=listing_covers(services, [listing], key)[0].covers,
         compare=compare,
         rivals=rivals[: services.config.covers.count],
-        counts=queries.category_counts(services, listing),
-        hidden=photos("hidden", 1).total if queries.sees_hidden(key) else None,
-        uploaded=photos("newest", 1).total,
-        page=photos(order, PAGE, category, offset),
+        counts=category_counts(services, listing),
+        hidden=page("hidden", 1).total if sees_hidden(key) else None,
+        uploaded=page("newest", 1).total,
+        page=page(order, PAGE, category, offset),
         order=order,
         category=category,
         offset=offset,
@@ -78,34 +78,34 @@ async def drop_photo(listing: Id, request: Request, services: Service, key: Uplo
 
 @router.get("/uploads")
 def follow_uploads(
-    id: Annotated[list[Id], Query(max_length=queries.MAX_PAGE)], services: Service, key: Reader
+    id: Annotated[list[Id], Query(max_length=MAX_PAGE)], services: Service, key: Reader
 ) -> api.ManyPhotos:
     return api.get_many_photos(id, services, key)
 
 
 @router.get("/photos/{id}")
 def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Response:
-    photo = api.get_photo(id, services, key)
-    covers = queries.listing_covers(services, [photo.listing], key)[0].covers
+    photo = photos.get_photo(services, id, key)
+    covers = listing_covers(services, [photo.listing], key)[0].covers
     return render(
         request,
         "photo.html",
         photo=photo,
         cover=next((cover for cover in covers if cover.id == id), None),
-        about=review.get(services, photo.listing),
-        visible=bool(photo.rendition) and (not photo.hidden or queries.sees_hidden(key)),
+        about=listing_views(services, [photo.listing], key).get(photo.listing),
+        visible=bool(photo.rendition) and (not photo.hidden or sees_hidden(key)),
     )
 
 
 @router.get("/photos/{id}/picture")
 def photo_picture(id: Id, services: Service, key: Reader) -> Response:
     headers = {"Cache-Control": "private, max-age=60", "Vary": "Cookie"}
-    return Response(queries.rendition(services, id, key), headers=headers, media_type="image/jpeg")
+    return Response(photos.rendition(services, id, key), headers=headers, media_type="image/jpeg")
 
 
 @router.get("/photos/{id}/measures")
 def photo_measures(request: Request, id: Id, services: Service, key: Reader) -> Response:
-    return render(request, "measures.html", measures=api.get_measures(id, services, key))
+    return render(request, "measures.html", measures=photos.measures(services, id, key))
 
 
 @router.patch("/photos/{id}")
@@ -118,6 +118,6 @@ def change_photo(id: Id, edit: Annotated[photos.Edit, Form()], services: Service
 
 @router.delete("/photos/{id}")
 def remove_photo(id: Id, services: Service, _: Uploader, leave: bool = False) -> Response:
-    listing = queries.find_photo(services, id).upload.listing
+    listing = services.photos.get(id).upload.listing
     photos.delete_photo(services, id)
     return Response(status_code=204, headers={"HX-Redirect": link("listings", listing)}) if leave else done("Deleted.")

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 from processors.errors import InputError, explain
 from processors.record import Id
 from processors.search.regions import Box
-from shutterline import queries
 from shutterline.api.access import Service
 from shutterline.api.bodies import read_picture
 from shutterline.console.pages import PAGE, Offset, page_router, render
 from shutterline.console.sessions import Reader
+from shutterline.service.photos import photo_views
 from shutterline.service.search import groups, matches
 from shutterline.service.search.query import PictureQuery, Query
 from streams.services import Services
@@ -44,7 +44,7 @@ def search_page(request: Request, services: Service, key: Reader) -> Response:
         request,
         "search.html",
         **_results(services, key, query) if asked else {"found": None, "query": query},
-        source=next(iter(queries.photo_views(services, [query.photo], key)), None) if query.photo else None,
+        source=next(iter(photo_views(services, [query.photo], key)), None) if query.photo else None,
         box=Box.parse(query.box) if query.box else None,
         categories=services.models.ranking().active.labels,
     )

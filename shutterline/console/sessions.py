@@ -1,12 +1,9 @@
 """Who is signed in, and whether a change really comes from one of the console's own pages.
 
-A key is split in two: random bytes in the cookie, and the key XOR those bytes in Redis. Neither half says anything
-about it. Every request puts them together and goes through the API's gate, so a revoked key stops at once.
+Every request recovers the session's key and goes through the API's gate, so a revoked key stops at once.
 """
 
-import hashlib
-import secrets
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
@@ -14,23 +11,14 @@ from fastapi.concurrency import run_in_threadpool
 
 from processors.errors import Forbidden
 from streams.services import Services
-from streams.storage.api_keys import ApiKey, Scope
+from streams.storage.api_keys import SESSION_SECONDS, ApiKey, Scope
 
-LIFETIME = 12 * 3600
 MAX_KEY_BYTES = 1000
 
 
 def _cookie(request: Request) -> str:
     """Browsers send a host's cookies to all its ports, and one machine may run several stacks."""
     return f"shutterline-{request.url.port or 'session'}"
-
-
-def _place(services: Services, pad: bytes) -> str:
-    return services.keys("console-session", hashlib.sha256(pad).hexdigest())
-
-
-def _xor(a: bytes, b: bytes) -> bytes:
-    return bytes(x ^ y for x, y in zip(a, b, strict=False))
 
 
 def _pad(request: Request) -> bytes:
@@ -42,24 +30,16 @@ def _pad(request: Request) -> bytes:
 
 def begin(request: Request, response: Response, secret: str) -> None:
     services: Services = request.app.state.services
-    pad = secrets.token_bytes(max(32, len(secret.encode())))
-    services.redis.set(_place(services, pad), _xor(secret.encode(), pad), ex=LIFETIME)
+    pad = services.api_keys.begin_session(secret)
     # Behind a proxy that ends TLS, only the browser's Origin says that the page is on HTTPS.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
-    response.set_cookie(_cookie(request), pad.hex(), LIFETIME, httponly=True, samesite="lax", secure=secure)
+    response.set_cookie(_cookie(request), pad.hex(), SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
 
 
 def end(request: Request, response: Response) -> None:
     services: Services = request.app.state.services
-    services.redis.delete(_place(services, _pad(request)))
+    services.api_keys.end_session(_pad(request))
     response.delete_cookie(_cookie(request))
-
-
-def _secret(request: Request) -> str | None:
-    services: Services = request.app.state.services
-    pad = _pad(request)
-    half = cast("bytes | None", services.redis.get(_place(services, pad))) if pad else None
-    return _xor(half, pad).decode() if half else None
 
 
 def check_origin(request: Request) -> None:
@@ -76,7 +56,7 @@ def signed_in(*scopes: Scope) -> Any:
         # Another site can make a browser send a form, but not a header.
         if request.method != "GET" and "hx-request" not in request.headers:
             raise Forbidden("Changes are accepted only from the console's own pages.")
-        secret = await run_in_threadpool(_secret, request)
+        secret = await run_in_threadpool(request.app.state.services.api_keys.session_secret, _pad(request))
         key: ApiKey = await request.app.state.gate.admit(secret, "read", "review")
         request.state.key = key
         if not key.may(*scopes):

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from processors.record import Id
-from shutterline.api import spots as api
 from shutterline.api.access import Service
 from shutterline.console.pages import page_router, render
 from shutterline.console.sessions import Reader, signed_in
+from shutterline.service import spots
 from streams.storage.api_keys import ApiKey
 
 router = page_router()
@@ -19,18 +19,18 @@ RATINGS_DRAWN = 3000
 
 @router.get("/spots")
 def spots_page(request: Request, services: Service, key: Reader) -> Response:
-    extent = api.get_spots_extent(services, key).bbox
+    extent = spots.spots_extent(services).bbox
     return render(request, "spots.html", extent=extent, tiles=request.app.state.settings.tiles)
 
 
 @router.get("/spots/in-view")
 def spots_in_view(
-    request: Request, query: Annotated[api.MapQuery, Query()], services: Service, key: Reader
+    request: Request, query: Annotated[spots.MapQuery, Query()], services: Service, key: Reader
 ) -> Response:
     finest = services.config.spots.precision
     query = query.model_copy(update={"precision": min(query.precision or finest, finest)})
-    spots = api.find_spots(query, services, key)
-    return render(request, "spot_list.html", spots=spots.features, ratings=None, months=calendar.month_name)
+    found = spots.find_spots(services, query)
+    return render(request, "spot_list.html", spots=found.features, ratings=None, months=calendar.month_name)
 
 
 @router.get("/spots/of-user")
@@ -40,7 +40,7 @@ def spots_of_user(
     return render(
         request,
         "spot_list.html",
-        spots=api.recommend_spots(user, api.SpotQuery(), services, key).features,
-        ratings=api.get_ratings(user, services, key, 0, RATINGS_DRAWN),
+        spots=spots.recommend_spots(services, user, spots.SpotQuery()).features,
+        ratings=spots.user_ratings(services, user, 0, RATINGS_DRAWN),
         months=calendar.month_name,
     )

@@ -9,7 +9,7 @@ from processors.covers import DEPTH, Candidate, Cover
 from processors.scoring import Score, score_photo
 from processors.settings import ScoringSettings
 from shutterline.offline.files import Judged, Unreadable
-from shutterline.service.views import PhotoView, analysis_fields
+from shutterline.views import PhotoView, analysis_fields
 
 
 class RankedFiles:

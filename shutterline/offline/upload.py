@@ -9,7 +9,7 @@ from processors.settings import ImageLimits
 from shutterline.client import ApiError, Client
 from shutterline.offline.files import find_photos, read_file
 from shutterline.output import track
-from shutterline.service.views import PhotoView
+from shutterline.views import PhotoView
 
 Line = dict[str, Any]
 

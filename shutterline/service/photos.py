@@ -1,21 +1,27 @@
-"""What callers can do to photos. Each action is durable on Kafka before it returns.
+"""Uploading, changing and reading photos.
 
-Most are then applied to Redis at once, so that the caller's next read shows them. The `covers` stage applies the
-same event again, which changes nothing, and does the rest.
+Each change is durable on Kafka before it returns. Most are then applied to Redis at once, so that the caller's next
+read shows them. The `covers` stage applies the same event again, which changes nothing, and does the rest.
 """
 
 import json
+from collections.abc import Sequence
 
 from blake3 import blake3
 
-from processors.errors import Conflict, NotFound
-from processors.images.decode import probe
+from processors.errors import Conflict, Forbidden, InputError, NotFound
+from processors.images.decode import decode, probe
+from processors.images.measures import Measures, measure
 from processors.record import Id, Record
+from shutterline.service.views import StoredPhotoView, photo_view, sees_hidden
 from streams import metrics
 from streams.events import Described, ListingErased, PhotoDeleted, PhotoEdited, PhotoUploaded, UserErased, Votes
+from streams.photos import queries
+from streams.photos.indexes import Order
 from streams.photos.state import Photo
 from streams.services import Services
-from streams.storage.blobs import blob_key
+from streams.storage.api_keys import ApiKey
+from streams.storage.blobs import MissingBlob, blob_key
 from streams.topics import LISTINGS_CREATED, PHOTOS_BACKFILL, PHOTOS_EDITED, PHOTOS_UPLOADED
 
 
@@ -35,6 +41,17 @@ class Edit(Record):
     """The total, so that repeats are safe."""
 
 
+class PhotoPage(Record):
+    photos: list[StoredPhotoView]
+    total: int
+    next_offset: int | None
+
+
+class ListingSummary(Record):
+    listing: str
+    photos: int
+
+
 def _content_id(listing: str, user: str | None, data: bytes) -> str:
     return blake3(json.dumps([listing, user]).encode()).update(data).hexdigest(16)
 
@@ -43,7 +60,8 @@ def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFi
     probe(data, services.config.images)
     services.publisher.check_if_suspect()
     photo_id = fields.id or _content_id(listing, fields.user, data)
-    known, revision = services.photos.next_revision(photo_id)
+    (known,) = services.photos.load([photo_id])
+    revision = services.revision(known.revision)
     if known.exists and known.uploads[-1].listing != listing:
         raise Conflict("A photo on another listing has this ID. Give another ID, or delete that photo first.")
     event = PhotoUploaded(
@@ -62,16 +80,14 @@ def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFi
 
 
 def edit_photo(services: Services, photo_id: str, edit: Edit) -> Photo:
-    known, revision = services.photos.next_revision(photo_id)
-    if not known.exists:
-        raise NotFound("No photo has this ID.")
+    revision = services.revision(services.photos.get(photo_id).revision)
     return _accept(services, PhotoEdited(id=photo_id, revision=revision, **edit.model_dump()))
 
 
 def delete_photo(services: Services, photo_id: str) -> None:
-    known, revision = services.photos.next_revision(photo_id)
+    (known,) = services.photos.load([photo_id])
     # Even for an unknown ID: its upload may be on Kafka, from another producer, and not yet recorded.
-    _accept(services, PhotoDeleted(id=photo_id, revision=revision))
+    _accept(services, PhotoDeleted(id=photo_id, revision=services.revision(known.revision)))
     if not known.exists:
         raise NotFound("No photo has this ID.")
 
@@ -88,3 +104,59 @@ def erase_user(services: Services, user: str) -> None:
 
 def erase_listing(services: Services, listing: str) -> None:
     services.publisher.send(LISTINGS_CREATED, [ListingErased(id=listing, revision=services.revision())])
+
+
+def get_photo(services: Services, photo_id: str, caller: ApiKey) -> StoredPhotoView:
+    return photo_view(services.photos.get(photo_id), services.models.ranking(), caller)
+
+
+def photo_views(services: Services, ids: Sequence[str], caller: ApiKey) -> list[StoredPhotoView]:
+    """Those that still exist, in the order given."""
+    ranking = services.models.ranking()
+    return [photo_view(photo, ranking, caller) for photo in services.photos.load(ids) if photo.exists]
+
+
+def rendition(services: Services, photo_id: str, caller: ApiKey) -> bytes:
+    photo = services.photos.get(photo_id)
+    if not photo.ready:
+        raise NotFound(f"This photo is {photo.status}, so it has no rendition.")
+    if photo.hidden and not sees_hidden(caller):
+        raise Forbidden("This photo is hidden. Seeing it needs the upload or review scope.")
+    try:
+        return services.blobs.get(photo.rendition)
+    except MissingBlob:
+        services.check_blobs()
+        raise NotFound("This photo's rendition is gone from the blob store.") from None
+
+
+def listing_photos(
+    services: Services,
+    listing: str,
+    caller: ApiKey,
+    *,
+    order: Order = "score",
+    category: str | None = None,
+    offset: int = 0,
+    limit: int = 50,
+) -> PhotoPage:
+    """By score or votes, the photos on show. `newest` has every status; `hidden` is by score."""
+    if order == "hidden" and not sees_hidden(caller):
+        raise Forbidden("Listing hidden photos needs the upload or review scope.")
+    if category and order != "score":
+        raise InputError("A category can be paged only by score.")
+    ids, total = queries.listing_page(services, listing, order, category, offset, limit)
+    views = photo_views(services, ids, caller)
+    return PhotoPage(
+        photos=[view for view in views if not view.hidden or sees_hidden(caller)],
+        total=total,
+        next_offset=offset + limit if offset + limit < total else None,
+    )
+
+
+def measures(services: Services, photo_id: str, caller: ApiKey) -> Measures:
+    return measure(decode(rendition(services, photo_id, caller)).image)
+
+
+def list_listings(services: Services, after: str, limit: int) -> list[ListingSummary]:
+    """The listings that have photos, in order of ID."""
+    return [ListingSummary(listing=name, photos=n) for name, n in queries.listing_sizes(services, after, limit).items()]

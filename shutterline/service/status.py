@@ -1,17 +1,22 @@
 """How the service is doing: for the readiness probe, the metrics, `doctor` and the console's overview."""
 
 import time
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from prometheus_client import Metric
 
 from processors.errors import InputError
 from processors.record import Record
-from streams.covers.stage import ACTIVITY_STEP
+from streams.events import DeadLetter
+from streams.listings.queries import review_summary
+from streams.metrics import gauge
+from streams.photos import queries
+from streams.photos.queries import ACTIVITY_STEP
 from streams.pipeline import INPUTS
-from streams.runtime.dead_letters import count_letters
-from streams.services import OUTAGES, Services
-
-STATUSES = ("pending", "ready", "rejected", "failed")
+from streams.search.store import SearchOff
+from streams.services import Services
+from streams.storage.redis import OUTAGES
 
 
 class Moment(Record):
@@ -39,6 +44,11 @@ class Overview(Record):
     """The IDs of the photos last analysed, newest first."""
 
 
+class DeadLetterPage(Record):
+    dead_letters: list[DeadLetter]
+    total: int
+
+
 def dependency_faults(services: Services) -> dict[str, str | None]:
     """Why each thing that an upload needs would refuse one; None where it would not."""
 
@@ -58,11 +68,6 @@ def fault_of(check: Callable[[], object]) -> str | None:
     return None
 
 
-def photo_totals(services: Services) -> dict[str, int]:
-    counts = cast(Any, services.redis.hmget(services.keys.totals(), STATUSES))
-    return {status: int(count or 0) for status, count in zip(STATUSES, counts, strict=True)}
-
-
 def backlog(services: Services) -> dict[str, int] | None:
     try:
         services.publisher.check_if_suspect()
@@ -72,29 +77,45 @@ def backlog(services: Services) -> dict[str, int] | None:
 
 
 def overview(services: Services, latest: int = 24) -> Overview:
-    keys, ranking, now = services.keys, services.models.ranking(), time.time()
-    last = int(now) // ACTIVITY_STEP * ACTIVITY_STEP
-    starts = range(last - 59 * ACTIVITY_STEP, last + 1, ACTIVITY_STEP)
-    pipe = services.redis.pipeline(transaction=False)
-    pipe.zcard(keys.listings())
-    pipe.zrevrange(keys.recent(), 0, latest - 1)
-    for start in starts:
-        pipe.hmget(keys.activity(start), ["photos", "seconds"])
-    listings, recent, *counts = pipe.execute()
+    ranking, now = services.models.ranking(), time.time()
     return Overview(
         model=ranking.active.version,
         rescoring_to=ranking.next.version if ranking.next else None,
-        photos=photo_totals(services),
-        listings=listings,
+        photos=queries.photo_totals(services),
+        listings=queries.count_listings(services),
         backlog=backlog(services),
-        dead_letters=count_letters(services),
+        dead_letters=services.dead_letters.count(),
         activity=[
             Moment(
                 at=start,
-                photos_per_second=int(photos or 0) / min(ACTIVITY_STEP, max(1.0, now - start)),
-                seconds_to_cover=float(seconds) / int(photos) if photos else None,
+                photos_per_second=photos / min(ACTIVITY_STEP, max(1.0, now - start)),
+                seconds_to_cover=seconds / photos if photos else None,
             )
-            for start, (photos, seconds) in zip(starts, counts, strict=True)
+            for start, photos, seconds in queries.activity(services, now, 60)
         ],
-        latest=[photo.decode() for photo in recent],
+        latest=queries.latest(services, latest),
     )
+
+
+def dead_letter_page(services: Services, offset: int, limit: int) -> DeadLetterPage:
+    letters, total = services.dead_letters.page(offset, limit)
+    return DeadLetterPage(dead_letters=letters, total=total)
+
+
+def gauges(services: Services, faults: dict[str, str | None]) -> Iterator[Metric]:
+    """What Kafka and Redis say, as far as they answer."""
+    yield gauge("shutterline_dependency_up", {name: fault is None for name, fault in faults.items()})
+    if not faults["kafka"] and (lag := backlog(services)):
+        yield gauge("shutterline_consumer_lag", lag)
+    if faults["redis"]:
+        return
+    with suppress(SearchOff, *OUTAGES):
+        yield gauge("shutterline_photos_stored", queries.photo_totals(services))
+        yield gauge("shutterline_dead_letters_waiting", services.dead_letters.count())
+        review = review_summary(services)
+        yield gauge("shutterline_review_backlog", review.waiting)
+        for count in "decided", "false_positives", "false_negatives", "estimated_misses", "unsearchable":
+            yield gauge(f"shutterline_listings_{count}", getattr(review, count))
+        index = services.search.index()
+        yield gauge("shutterline_indexed_photos", len(index))
+        yield gauge("shutterline_ungrouped_changes", index.waiting())

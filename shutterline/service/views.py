@@ -1,56 +1,15 @@
-"""A photo as users see it: the same fields over HTTP, in the console and from file commands."""
+"""A stored photo as one key may see it."""
 
 from typing import Any, Literal
+from urllib.parse import quote
 
-from processors.images.facts import Facts
-from processors.judgement import Judgement
-from processors.record import Record
-from processors.scoring import Adjustment, Score
+from shutterline.views import PhotoView, analysis_fields
+from streams.analyse.models import Ranking
+from streams.events import time_of
+from streams.photos.state import Photo
+from streams.storage.api_keys import ApiKey
 
-_FACTS = ("format", "width", "height", "make", "model", "lens", "camera_class", "taken_at")
-_EXPOSURE = ("exposure_time", "f_number", "iso", "focal_length")
-_SIGNALS = ("quality", "technical", "appeal", "camera", "logo", "category_probability")
-
-
-class PhotoView(Record):
-    """Null stands for unknown."""
-
-    id: str | None = None
-    listing: str | None = None
-    status: Literal["pending", "ready", "rejected", "failed"]
-    reason: str | None = None
-    """Why it was rejected or failed."""
-    score: float | None = None
-    """Quality after the adjustments, 0 to 1."""
-    adjustments: tuple[Adjustment, ...] = ()
-    """What raised or lowered the score."""
-    category: str | None = None
-    category_probability: float | None = None
-    quality: float | None = None
-    """The model's probability that this is a high-quality photo: a blend of the next three."""
-    technical: float | None = None
-    appeal: float | None = None
-    camera: float | None = None
-    logo: float | None = None
-    """From 0.5, a logo or a text poster."""
-    model_version: str | None = None
-    format: str | None = None
-    width: int | None = None
-    """Of the upright original."""
-    height: int | None = None
-    make: str | None = None
-    model: str | None = None
-    lens: str | None = None
-    camera_class: Literal["dslr", "phone", "compact"] | None = None
-    taken_at: str | None = None
-    """ISO 8601, with an offset only if the file gives one."""
-    exposure_time: float | None = None
-    f_number: float | None = None
-    iso: int | None = None
-    focal_length: float | None = None
-    latitude: float | None = None
-    """Over HTTP, for admin keys only."""
-    longitude: float | None = None
+MAX_PAGE = 200
 
 
 class StoredPhotoView(PhotoView):
@@ -71,14 +30,37 @@ class StoredPhotoView(PhotoView):
     """The path of a small JPEG without metadata."""
 
 
-def analysis_fields(facts: Facts | None, judgement: Judgement | None, score: Score | None) -> dict[str, Any]:
-    """The fields of a view that come from analysis, all but the position."""
-    fields: dict[str, Any] = {}
-    if facts:
-        fields |= {name: getattr(facts, name) for name in _FACTS + _EXPOSURE}
-    if judgement:
-        fields |= {name: round(getattr(judgement, name), 6) for name in _SIGNALS}
-        fields |= {"category": judgement.category, "model_version": judgement.model}
-    if score:
-        fields |= {"score": score.value, "adjustments": score.adjustments}
-    return fields
+def stored_fields(photo: Photo, ranking: Ranking, caller: ApiKey, model: str) -> dict[str, Any]:
+    """The fields of a stored photo's view, without what the key may not see."""
+    upload, position = photo.upload, photo.position if caller.may("admin") else None
+    return analysis_fields(photo.facts, photo.judgement(model), photo.score(model, ranking.scoring)) | {
+        "id": photo.id,
+        "listing": upload.listing,
+        "status": photo.status,
+        "reason": photo.analysis.reason if photo.analysis and not photo.pending else None,
+        "latitude": position[0] if position else None,
+        "longitude": position[1] if position else None,
+        "user": upload.user if caller.may("personal") else None,
+        "caption": upload.caption,
+        "tags": upload.tags,
+        "kind": upload.kind,
+        "product_id": upload.product_id,
+        "product_category": upload.product_category,
+        "uploaded_at": time_of(upload.revision).isoformat(timespec="milliseconds"),
+        "pinned": photo.pinned,
+        "hidden": photo.hidden,
+        "votes": photo.votes,
+        "rendition": rendition_path(photo.id) if photo.ready else None,
+    }
+
+
+def photo_view(photo: Photo, ranking: Ranking, caller: ApiKey) -> StoredPhotoView:
+    return StoredPhotoView(**stored_fields(photo, ranking, caller, ranking.active.version))
+
+
+def sees_hidden(caller: ApiKey) -> bool:
+    return caller.may("upload", "review")
+
+
+def rendition_path(photo: str) -> str:
+    return f"/v1/photos/{quote(photo, safe='')}/rendition"

@@ -13,6 +13,7 @@ from processors.errors import Unavailable
 from shutterline.stack.child import LOOPBACK, Child, end_orphan, kept_port
 from shutterline.stack.downloads import kafka_jars, redis_program
 from shutterline.stack.state import claim, kept, write_private
+from streams.storage.redis import answers
 
 PROBE_SECONDS = 5
 
@@ -120,17 +121,7 @@ def redis_server(folder: Path) -> Child:
     write_private(folder / "redis.conf", REDIS_SETTINGS.format(host=LOOPBACK, port=port, password=password))
     url = f"redis://:{password}@{LOOPBACK}:{port}/0"
     env = os.environ | {"LC_ALL": "C"}  # Redis refuses to start under a locale that is not installed
-    return Child("redis", [program, "redis.conf"], folder, lambda: _redis_answers(url), url, cwd=folder, env=env)
-
-
-def _redis_answers(url: str) -> bool:
-    import redis
-
-    try:
-        with redis.Redis.from_url(url, socket_timeout=PROBE_SECONDS, retry=None) as client:
-            return bool(client.ping())
-    except redis.RedisError:
-        return False
+    return Child("redis", [program, "redis.conf"], folder, lambda: answers(url), url, cwd=folder, env=env)
 
 
 @contextmanager

@@ -6,10 +6,9 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
-from redis import Redis
 
 from models.bundle import MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER, Bundle, cache_folder, load_bundle
 from models.runtime import Model
@@ -17,9 +16,11 @@ from processors.errors import InputError, Unavailable
 from processors.record import Record
 from processors.settings import CoverSettings, ScoringSettings
 from streams.config import Config
-from streams.storage.blobs import Blobs
-from streams.storage.keys import Keys
-from streams.storage.redis import transact
+from streams.storage.redis import Pipeline
+from streams.storage.store import Store
+
+if TYPE_CHECKING:
+    from streams.services import Services
 
 
 class ModelInfo(Record):
@@ -60,45 +61,50 @@ def parse_ranking(stored: bytes | None) -> Ranking:
     return Ranking.model_validate_json(stored)
 
 
-class Models:
+class ModelStore(Store):
     """The stored `Ranking`, and the models that it names.
 
     A bundle is copied to the blob store when it comes into use. So each worker can load it, even after an upgrade
     has replaced the one in the package.
     """
 
-    def __init__(self, config: Config, redis: Redis, keys: Keys, blobs: Blobs) -> None:
-        self._config, self._redis, self._keys, self._blobs = config, redis, keys, blobs
+    def __init__(self, services: "Services") -> None:
+        super().__init__(services)
         self._open: dict[str, Model] = {}
         self._lock = threading.Lock()
 
     def ranking(self) -> Ranking:
-        return parse_ranking(cast("bytes | None", self._redis.get(self._keys.ranking())))
+        return parse_ranking(self.redis.get(self.keys.ranking()))
+
+    def in_use(self) -> list[ModelInfo]:
+        """The active model, and those that a rescore moves to or could move back to. None in a new service."""
+        ranking = self.ranking() if self.redis.exists(self.keys.ranking()) else None
+        return [info for info in (ranking.active, ranking.next, ranking.previous) if info] if ranking else []
 
     def begin(self) -> None:
         """Give an empty Redis the configured model."""
-        if not self._redis.exists(self._keys.ranking()):
-            active = self.store(load_bundle(self._config.model))
-            first = Ranking(active=active, scoring=self._config.scoring, covers=self._config.covers)
-            self._redis.set(self._keys.ranking(), first.model_dump_json(), nx=True)
+        if not self.redis.exists(self.keys.ranking()):
+            active = self.store(load_bundle(self.config.model))
+            first = Ranking(active=active, scoring=self.config.scoring, covers=self.config.covers)
+            self.redis.set(self.keys.ranking(), first.model_dump_json(), nx=True)
 
     def change(self, fields: Callable[[Ranking], dict[str, Any]]) -> Ranking:
         """Replace some fields atomically."""
 
-        def attempt(pipe: Any) -> Ranking:
-            known = parse_ranking(pipe.get(self._keys.ranking()))
+        def attempt(pipe: Pipeline) -> Ranking:
+            known = self.ranking()
             changed = known.model_copy(update=fields(known))
             pipe.multi()
             if changed != known:
-                pipe.set(self._keys.ranking(), changed.model_dump_json())
+                pipe.set(self.keys.ranking(), changed.model_dump_json())
             return changed
 
-        return transact(self._redis, attempt, self._keys.ranking())
+        return self.redis.transact(attempt, self.keys.ranking())
 
     def store(self, bundle: Bundle) -> ModelInfo:
         files = [NETWORK, *([TEXT_NETWORK, TOKENIZER] if bundle.manifest.text_tower else []), MANIFEST]
         for name in files:
-            self._blobs.put(f"bundles/{bundle.version}/{name}", bundle.path(name).read_bytes())
+            self.services.blobs.put(f"bundles/{bundle.version}/{name}", bundle.path(name).read_bytes())
         return ModelInfo(
             version=bundle.version,
             labels=tuple(bundle.manifest.labels),
@@ -123,7 +129,7 @@ class Models:
         partial = Path(tempfile.mkdtemp(dir=folder.parent))
         try:
             for name in info.files:
-                (partial / name).write_bytes(self._blobs.get(f"bundles/{info.version}/{name}"))
+                (partial / name).write_bytes(self.services.blobs.get(f"bundles/{info.version}/{name}"))
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -132,7 +138,7 @@ class Models:
         """The process's one instance of a model."""
         with self._lock:
             if info.version not in self._open:
-                self._open[info.version] = open_model(self._config, self.bundle(info))
+                self._open[info.version] = open_model(self.config, self.bundle(info))
             return self._open[info.version]
 
 

@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from more_itertools import chunked
+
 from processors.errors import InputError, Unavailable
 from streams.analyse.models import ModelInfo, Ranking
 from streams.analyse.stage import BACKFILL
 from streams.events import RescoreRequested
-from streams.photos.store import PAGE
 from streams.pipeline import INPUTS
 from streams.services import Services
+from streams.storage.redis import PAGE
 from streams.topics import PHOTOS_BACKFILL
 
 Report = Callable[[str, int, int], None]
@@ -47,8 +49,8 @@ def rescore(services: Services, target: ModelInfo, report: Report, *, force: boo
         for _ in range(_ROUNDS):
             if not (behind := _behind(services, target.version)):
                 break
-            for start in range(0, len(behind), PAGE):
-                services.publisher.send(PHOTOS_BACKFILL, behind[start : start + PAGE])
+            for page in chunked(behind, PAGE):
+                services.publisher.send(PHOTOS_BACKFILL, page)
             _drain(services, "Rescoring", report)
         else:
             if not force and (behind := _behind(services, target.version)):

@@ -17,8 +17,7 @@ from streams import metrics
 from streams.analyse.decoders import Decoded, DecoderFailed, Decoders
 from streams.events import PhotoAnalysed, PhotoUploaded, RescoreRequested
 from streams.photos.state import Photo
-from streams.runtime.dead_letters import bury
-from streams.runtime.stage import Stage
+from streams.runtime.stage import Handler, Stage
 from streams.services import Services
 from streams.storage.blobs import FolderBlobs, MissingBlob, blob_key
 from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Message
@@ -122,16 +121,20 @@ class Analyser:
         if isinstance(event, RescoreRequested):
             if task.known.analysis and judgements:
                 return task.known.analysis.model_copy(update={"judgements": judgements})
-            self._bury(stage, task)
+            self._dead_letter(stage, task)
             return None
         upload = event.model_copy(update={"hidden": True}) if self._services.config.start_hidden else event
         if task.decoded:
             return PhotoAnalysed(upload=upload, status="ready", facts=task.decoded.facts, judgements=judgements)
         if task.rejection:
             return PhotoAnalysed(upload=upload, status="rejected", reason=task.rejection)
-        return PhotoAnalysed(upload=upload, status="failed", reason=task.failure) if self._bury(stage, task) else None
+        return (
+            PhotoAnalysed(upload=upload, status="failed", reason=task.failure)
+            if self._dead_letter(stage, task)
+            else None
+        )
 
-    def _bury(self, stage: str, task: _Task) -> bool:
+    def _dead_letter(self, stage: str, task: _Task) -> bool:
         """False if the blob went only because the photo was deleted or replaced meanwhile."""
         services, event = self._services, task.event
         (now,) = services.photos.load([event.id])
@@ -139,7 +142,7 @@ class Analyser:
             return False
         topic = PHOTOS_UPLOADED if stage == ANALYSE.name else PHOTOS_BACKFILL
         message = Message(topic.name, event.key().encode(), event.model_dump_json().encode(), 0)
-        bury(services, stage, message, task.failure or task.rejection or "", photo=event.id)
+        services.dead_letters.add(stage, message, task.failure or task.rejection or "", photo=event.id)
         return True
 
     def close(self) -> None:
@@ -167,20 +170,20 @@ def _shared(services: Services) -> Analyser:
     return services.owns(Analyser(services))
 
 
-class _Live:
+class _Live(Handler):
     stage = "analyse"
 
     def __init__(self, services: Services) -> None:
         self.analyser = _shared(services)
 
-    @property
     def progressed(self) -> float:
         return self.analyser.progressed
 
-    def give_up(self, event: Work, reason: str) -> None:
+    def give_up(self, event: Work, reason: str) -> bool:
         self.analyser.give_up(self.stage, event, reason)
+        return True
 
-    def __call__(self, events: Sequence[Work]) -> None:
+    def handle(self, events: Sequence[Work]) -> None:
         with self.analyser.live:
             self.analyser.analyse(self.stage, events)
             self.analyser.live_ended = time.monotonic()
@@ -189,7 +192,7 @@ class _Live:
 class _Backfill(_Live):
     stage = "backfill"
 
-    def __call__(self, events: Sequence[Work]) -> None:
+    def handle(self, events: Sequence[Work]) -> None:
         deadline = time.monotonic() + _YIELD_SECONDS
         while (now := time.monotonic()) < deadline and (
             self.analyser.live.locked() or now - self.analyser.live_ended < _GAP_SECONDS

@@ -3,40 +3,34 @@
 from collections.abc import Sequence
 
 from streams.events import Event, UserErased
-from streams.listings import metrics, review
-from streams.listings.events import LISTINGS_DECIDED, LISTINGS_REVIEWED
 from streams.listings.state import ListingEvent
-from streams.listings.store import Listings
 from streams.runtime.stage import Handler, Job, Stage
 from streams.services import Services
-from streams.topics import LISTINGS_CREATED, PHOTOS_EDITED
+from streams.topics import LISTINGS_CREATED, LISTINGS_DECIDED, LISTINGS_REVIEWED, PHOTOS_EDITED
 
 
-def start(services: Services) -> Handler:
-    listings = Listings(services)
-    _ = listings.classifier  # Bad weights stop the worker here, before they can make dead letters of good events.
+class ListingHandler(Handler):
+    def __init__(self, services: Services) -> None:
+        self._listings = services.listings
+        _ = self._listings.classifier  # Bad weights stop the worker here, and make no dead letters of good events.
 
-    def handle(events: Sequence[Event]) -> None:
+    def handle(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, UserErased):
-                listings.forget_creator(event.id, event.revision)
-        listings.announce(listings.apply([event for event in events if isinstance(event, ListingEvent)]))
-
-    return handle
+                self._listings.forget_creator(event.id, event.revision)
+        self._listings.announce(self._listings.apply([event for event in events if isinstance(event, ListingEvent)]))
 
 
 def expire(services: Services) -> None:
     """Timers are kept in Redis, so one that fell due during an outage fires afterwards."""
-    listings = Listings(services)
-    listings.announce(listings.apply((), listings.due()))
+    services.listings.announce(services.listings.apply((), services.listings.due()))
 
 
 STAGE = Stage(
-    name="listings",
+    "listings",
     inputs=(LISTINGS_CREATED, LISTINGS_REVIEWED, PHOTOS_EDITED),
-    start=start,
+    start=ListingHandler,
     outputs=(LISTINGS_DECIDED,),
-    jobs=(Job("listings-expire", 2, expire, lambda services: bool(Listings(services).due())),),
-    gauges=lambda services: metrics.gauges(review.summary(services).model_dump()),
+    jobs=(Job("listings-expire", 2, expire, lambda services: bool(services.listings.due())),),
     within=0.1,
 )

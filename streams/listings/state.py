@@ -1,6 +1,6 @@
 """One listing's state, as a pure function of its events, and the indexes that it belongs in."""
 
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from typing import TypeVar
 
 from pydantic import Field
@@ -9,17 +9,21 @@ from processors.listings.classifier import Feedback, Verdict
 from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from processors.record import Record
-from streams.events import MICROSECONDS, ListingCreated, ListingErased, Revised
-from streams.listings.events import Decision, ListingDecided, ListingReported, ListingReviewed
+from streams.events import (
+    Decision,
+    ListingCreated,
+    ListingDecided,
+    ListingErased,
+    ListingReported,
+    ListingReviewed,
+    Revised,
+    time_of,
+)
 from streams.storage.formats import FORMAT
 from streams.storage.keys import digest
 
 ListingEvent = ListingCreated | ListingErased | ListingReviewed | ListingReported
 R = TypeVar("R", bound=Revised)
-
-
-def moment(revision: int) -> datetime:
-    return datetime.fromtimestamp(revision / MICROSECONDS, UTC)
 
 
 def address_index(address: str) -> str:
@@ -52,7 +56,17 @@ class ListingState(Record):
     """Set if the listing is unflagged and was drawn for review."""
     outcome: Outcome | None = None
     lesson: Feedback = Field(default_factory=dict)
+    """What its decision adds to the counts of terms that correct the classifier."""
     output: ListingDecided | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.created is not None
+
+    @property
+    def revision(self) -> int:
+        """The highest revision that it has seen."""
+        return max(self.erased, 0, *(event.revision for event in (self.created, self.review, self.report) if event))
 
     @property
     def decision(self) -> Decision | None:
@@ -69,7 +83,7 @@ class ListingState(Record):
             return None
         date = self.review.event_date or (self.created.listing.event_date if self.created else None)
         if date is None:
-            return moment(self.review.revision)
+            return time_of(self.review.revision)
         return date + timedelta(days=1) if date.time() == time() else date
 
     @property
@@ -126,7 +140,7 @@ def merge(state: ListingState, event: ListingEvent) -> ListingState:
 
 
 def with_output(state: ListingState, review_days: float, now: int) -> ListingState:
-    """Bring `output` up to the time `now`, a revision. A listing that nobody ever decided has none."""
+    """Bring `output` up to the time `now`, a revision above its last. A listing that nobody ever decided has none."""
     if not (state.review or state.output):
         return state
     decided = state.review if state.decision else None
@@ -136,11 +150,10 @@ def with_output(state: ListingState, review_days: float, now: int) -> ListingSta
         revision=state.output.revision if state.output else 0,
         decision=state.decision,
         by=decided.by if decided else None,
-        decided_at=moment(decided.revision) if decided else None,
-        searchable=until is None or moment(now) < until,
+        decided_at=time_of(decided.revision) if decided else None,
+        searchable=until is None or time_of(now) < until,
         searchable_until=until,
     )
     if output != state.output:
-        # From the clock, so that it still rises after a restore from a backup.
-        output = output.model_copy(update={"revision": max(now, output.revision + 1)})
+        output = output.model_copy(update={"revision": now})
     return state.model_copy(update={"output": output})

@@ -1,24 +1,24 @@
-"""Listings in Redis. Each write checks revisions, and moves the queue, timers and lessons in one transaction."""
+"""Listings in Redis. Each write checks revisions, and moves the queue, timers and counts in one transaction."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
+from more_itertools import chunked
+
+from processors.errors import NotFound
 from processors.listings.classifier import Classifier, FeedbackLookup, in_sample
 from processors.listings.evaluation import Case
 from processors.listings.features import address_key
+from streams import metrics
 from streams.events import MICROSECONDS
-from streams.listings import metrics
-from streams.listings.events import LISTINGS_DECIDED
-from streams.listings.keys import ListingKeys
 from streams.listings.state import ListingEvent, ListingState, Outcome, address_index, creator_index, merge, with_output
-from streams.services import Services
 from streams.storage.formats import check_format
 from streams.storage.keys import digest
-from streams.storage.redis import clock, transact
+from streams.storage.redis import PAGE, Pipeline
+from streams.storage.store import Store
+from streams.topics import LISTINGS_DECIDED
 
-PAGE = 500
 # A count that returns to zero is removed, so that an erased listing's words leave no trace.
 _ADD_COUNTS = """
 for i = 1, #ARGV, 2 do
@@ -31,19 +31,14 @@ for i = 1, #ARGV, 2 do
 end"""
 
 
-class Listings:
-    def __init__(self, services: Services) -> None:
-        self._services, self._settings = services, services.config.listings
-        self._redis: Any = services.redis
-        self._keys = ListingKeys(services.keys)
-
+class ListingStore(Store):
     @cached_property
     def classifier(self) -> Classifier:
-        return Classifier(self._settings)
+        return Classifier(self.config.listings)
 
     def load(self, ids: Sequence[str]) -> list[ListingState]:
-        """A state for each ID. That of an unknown or erased listing has no `created`."""
-        stored = self._redis.mget(map(self._keys.state, ids)) if ids else []
+        """A state for each ID. That of an unknown or erased listing has `exists` false."""
+        stored = self.redis.mget(map(self.keys.listing, ids)) if ids else []
         states = [
             ListingState.model_validate_json(text) if text else ListingState(id=listing)
             for listing, text in zip(ids, stored, strict=True)
@@ -51,15 +46,19 @@ class Listings:
         check_format(max((state.format for state in states), default=0), "A stored listing")
         return states
 
-    def now(self) -> int:
-        return clock(self._redis)
+    def get(self, listing: str) -> ListingState:
+        (found,) = self.load([listing])
+        if not found.exists:
+            raise NotFound("No listing has this ID. A new one appears once a worker has classified it.")
+        return found
 
     def apply(self, events: Sequence[ListingEvent], refresh: Sequence[str] = ()) -> list[ListingState]:
         """Merge events into their listings, and bring those and the listings in `refresh` up to date."""
         ids = list(dict.fromkeys([*(event.id for event in events), *refresh]))
 
-        def attempt(pipe: Any) -> list[tuple[ListingState, ListingState]]:
-            before, now = self.load(ids), self.now()
+        def attempt(pipe: Pipeline) -> list[tuple[ListingState, ListingState]]:
+            before = self.load(ids)
+            now = self.services.revision(max((state.output.revision for state in before if state.output), default=0))
             merged = dict(zip(ids, before, strict=True))
             for event in events:
                 merged[event.id] = merge(merged[event.id], event)
@@ -67,14 +66,14 @@ class Listings:
             changes = []
             for old, new in zip(before, self._without_erased_creators(pipe, list(merged.values())), strict=True):
                 settled = self._learn(old, self._classify(old, new, arrived))
-                changes.append((old, with_output(settled, self._settings.review_days, now)))
+                changes.append((old, with_output(settled, self.config.listings.review_days, now)))
             pipe.multi()
             self._write(pipe, [(old, new) for old, new in changes if old != new])
             return changes
 
         if not ids:
             return []
-        changes = transact(self._redis, attempt, *map(self._keys.state, ids))
+        changes = self.redis.transact(attempt, *map(self.keys.listing, ids))
         for old, new in changes:
             if new.verdict and new.verdict is not old.verdict:
                 metrics.CLASSIFIED.labels("flagged" if new.verdict.flagged else "passed").inc()
@@ -82,30 +81,30 @@ class Listings:
 
     def announce(self, states: Sequence[ListingState]) -> None:
         if outputs := [state.output for state in states if state.output]:
-            self._services.publisher.send(LISTINGS_DECIDED, outputs)
+            self.services.publisher.send(LISTINGS_DECIDED, outputs)
             sent = [part for output in outputs for part in (output.listing, output.revision)]
-            self._redis.eval(_REMOVE_IF_UNCHANGED, 1, self._keys.outbox(), *sent)
+            self.redis.eval(_REMOVE_IF_UNCHANGED, 1, self.keys.listing_outbox(), *sent)
 
     def due(self) -> list[str]:
         """Listings whose review period has ended (or resumed, if the setting grew), or whose output is unsent."""
-        edge = self.now() / MICROSECONDS - self._settings.review_days * 86_400
-        pipe = self._redis.pipeline(transaction=False)
-        pipe.zrangebyscore(self._keys.index("expiring"), "-inf", edge - 0.001, 0, PAGE)
-        pipe.zrangebyscore(self._keys.index("unsearchable"), edge + 1, "+inf", 0, PAGE)
-        pipe.zrange(self._keys.outbox(), 0, PAGE - 1)
+        edge = self.services.revision() / MICROSECONDS - self.config.listings.review_days * 86_400
+        pipe = self.redis.pipeline(transaction=False)
+        pipe.zrangebyscore(self.keys.listing_index("expiring"), "-inf", edge - 0.001, 0, PAGE)
+        pipe.zrangebyscore(self.keys.listing_index("unsearchable"), edge + 1, "+inf", 0, PAGE)
+        pipe.zrange(self.keys.listing_outbox(), 0, PAGE - 1)
         return [listing.decode() for found in pipe.execute() for listing in found]
 
     def forget_creator(self, user: str, revision: int) -> None:
-        self._redis.zadd(self._keys.erased_creators(), {digest(user): revision}, gt=True)
-        ids = [listing.decode() for listing in self._redis.zrange(self._keys.index(creator_index(user)), 0, -1)]
-        for start in range(0, len(ids), PAGE):
-            self.apply((), ids[start : start + PAGE])
+        self.redis.zadd(self.keys.erased_creators(), {digest(user): revision}, gt=True)
+        ids = [listing.decode() for listing in self.redis.zrange(self.keys.listing_index(creator_index(user)), 0, -1)]
+        for page in chunked(ids, PAGE):
+            self.apply((), page)
 
-    def _without_erased_creators(self, pipe: Any, states: list[ListingState]) -> list[ListingState]:
+    def _without_erased_creators(self, pipe: Pipeline, states: list[ListingState]) -> list[ListingState]:
         named = [(place, s.created) for place, s in enumerate(states) if s.created and s.created.listing.creator]
         if creators := [digest(created.listing.creator or "") for _, created in named]:
-            pipe.watch(bars := self._keys.erased_creators())
-            for (place, created), erased in zip(named, pipe.zmscore(bars, creators), strict=True):
+            pipe.watch(bars := self.keys.erased_creators())
+            for (place, created), erased in zip(named, self.redis.zmscore(bars, creators), strict=True):
                 if created.revision <= int(erased or 0):
                     nameless = created.model_copy(
                         update={"listing": created.listing.model_copy(update={"creator": None})}
@@ -122,22 +121,24 @@ class Listings:
         others = None
         if address := address_key(new.created.listing):
             stored_here = old.created is not None and address_key(old.created.listing) == address
-            others = self._redis.zcard(self._keys.index(address_index(address))) - stored_here + len(arrived[address])
+            others = (
+                self.redis.zcard(self.keys.listing_index(address_index(address))) - stored_here + len(arrived[address])
+            )
             if not stored_here:
                 arrived[address].add(new.id)
-        verdict = self.classifier.classify(new.created.listing, others, self._recall(without=old.lesson))
-        drawn = not verdict.flagged and in_sample(new.id, self._settings.sample_rate)
-        rate = self._settings.sample_rate if drawn else None
+        verdict = self.classifier.classify(new.created.listing, others, self._feedback(without=old.lesson))
+        drawn = not verdict.flagged and in_sample(new.id, self.config.listings.sample_rate)
+        rate = self.config.listings.sample_rate if drawn else None
         return new.model_copy(update={"verdict": verdict, "classifier": self.classifier.version, "sample_rate": rate})
 
-    def _recall(self, without: dict[str, int]) -> FeedbackLookup:
+    def _feedback(self, without: dict[str, int]) -> FeedbackLookup:
         """A listing is never judged by its own decision, which may yet be undone."""
 
-        def recall(terms: Sequence[str]) -> list[int]:
-            counts = self._redis.hmget(self._keys.lessons(), terms)
+        def counts_of(terms: Sequence[str]) -> list[int]:
+            counts = self.redis.hmget(self.keys.term_counts(), terms)
             return [int(count or 0) - without.get(term, 0) for term, count in zip(terms, counts, strict=True)]
 
-        return recall
+        return counts_of
 
     def _learn(self, old: ListingState, new: ListingState) -> ListingState:
         if not (new.created and new.verdict and new.decision):
@@ -152,23 +153,23 @@ class Listings:
         lesson = self.classifier.feedback(new.created.listing, new.verdict, event)
         return new.model_copy(update={"outcome": outcome, "lesson": lesson})
 
-    def _write(self, pipe: Any, changes: list[tuple[ListingState, ListingState]]) -> None:
-        keys = self._keys
+    def _write(self, pipe: Pipeline, changes: list[tuple[ListingState, ListingState]]) -> None:
+        keys = self.keys
         totals: Counter[str] = Counter()
-        lessons: Counter[str] = Counter()
+        terms: Counter[str] = Counter()
         for old, new in changes:
-            pipe.set(keys.state(new.id), new.model_dump_json(exclude_defaults=True))
+            pipe.set(keys.listing(new.id), new.model_dump_json(exclude_defaults=True))
             places, before = new.places(), old.places()
             for index in before.keys() - places.keys():
-                pipe.zrem(keys.index(index), new.id)
+                pipe.zrem(keys.listing_index(index), new.id)
             for index, score in places.items() - before.items():
-                pipe.zadd(keys.index(index), {new.id: score})
+                pipe.zadd(keys.listing_index(index), {new.id: score})
             if new.output and new.output != old.output:
-                pipe.zadd(keys.outbox(), {new.id: new.output.revision})
+                pipe.zadd(keys.listing_outbox(), {new.id: new.output.revision})
             totals.update(new.totals())
             totals.subtract(old.totals())
-            lessons.update(new.lesson)
-            lessons.subtract(old.lesson)
-        for key, counts in (keys.totals(), totals), (keys.lessons(), lessons):
+            terms.update(new.lesson)
+            terms.subtract(old.lesson)
+        for key, counts in (keys.listing_totals(), totals), (keys.term_counts(), terms):
             if moves := [part for move in counts.items() if move[1] for part in move]:
                 pipe.eval(_ADD_COUNTS, 1, key, *moves)

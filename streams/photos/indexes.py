@@ -7,13 +7,13 @@ from processors.settings import ScoringSettings
 from streams.photos.state import Photo
 from streams.storage.keys import Keys
 
-Shelf = Literal["score", "votes", "hidden", "pinned", "candidates"]
+Order = Literal["score", "votes", "newest", "hidden"]
 
 # Places count up from the best, because Redis breaks ties by ascending ID. A last resort comes after every score.
 _LAST_RESORT = 2
 
 
-def owners(keys: Keys, photo: Photo) -> dict[str, float]:
+def _owners(keys: Keys, photo: Photo) -> dict[str, float]:
     """The photo's place among all those of its listing and of its user."""
     places = {}
     for upload in photo.uploads:
@@ -25,7 +25,7 @@ def owners(keys: Keys, photo: Photo) -> dict[str, float]:
 
 def places(keys: Keys, photo: Photo, settings: ScoringSettings) -> dict[str, float]:
     """Each sorted set that holds the photo, and its place there. The weights move only the places."""
-    return owners(keys, photo) | dict(_ranked(keys, photo, settings))
+    return _owners(keys, photo) | dict(_ranked(keys, photo, settings))
 
 
 def _ranked(keys: Keys, photo: Photo, settings: ScoringSettings) -> Iterator[tuple[str, float]]:
@@ -34,13 +34,13 @@ def _ranked(keys: Keys, photo: Photo, settings: ScoringSettings) -> Iterator[tup
         if not (score := photo.score(model, settings)):
             continue
         if photo.hidden:
-            yield keys.shelf(model, "hidden", listing), -score.value
+            yield keys.ranked(model, "hidden", listing), -score.value
             continue
         as_cover = _LAST_RESORT * score.last_resort - score.value
-        yield keys.shelf(model, "score", listing), -score.value
-        yield keys.shelf(model, "score", listing, category), -score.value
-        yield keys.shelf(model, "candidates", listing, category), as_cover
+        yield keys.ranked(model, "score", listing), -score.value
+        yield keys.ranked(model, "score", listing, category), -score.value
+        yield keys.ranked(model, "candidates", listing, category), as_cover
         if photo.pinned:
-            yield keys.shelf(model, "pinned", listing), as_cover
+            yield keys.ranked(model, "pinned", listing), as_cover
         if photo.votes:
-            yield keys.shelf(model, "votes", listing), -photo.votes
+            yield keys.ranked(model, "votes", listing), -photo.votes

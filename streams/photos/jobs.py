@@ -1,17 +1,15 @@
 """Background jobs that remove what nothing needs any more, and pick up what Kafka has dropped."""
 
-from itertools import islice
-from typing import Any, cast
-
 import structlog
+from more_itertools import chunked
 
 from streams.events import MICROSECONDS
+from streams.photos.queries import photo_totals
 from streams.photos.state import blobs_needed
-from streams.photos.store import PAGE
-from streams.runtime.dead_letters import forget_expired
 from streams.runtime.stage import Job
 from streams.services import Services
 from streams.storage.blobs import blob_owner
+from streams.storage.redis import PAGE
 from streams.topics import PHOTOS_BACKFILL
 
 log = structlog.get_logger(__name__)
@@ -21,7 +19,7 @@ def delete_garbage(services: Services) -> None:
     """Delete the blobs of deleted and replaced photos."""
     services.check_blobs()
     key = services.keys.garbage()
-    while blobs := cast(Any, services.redis.srandmember(key, 100)):
+    while blobs := services.redis.srandmember(key, 100):
         for blob in blobs:
             services.blobs.delete(blob.decode())
         services.redis.srem(key, *blobs)
@@ -33,13 +31,13 @@ def sweep_orphans(services: Services) -> None:
     A blob is spared while its event could still be on Kafka, and for good if it is older than the state in Redis:
     an empty or wrong Redis must not empty the store.
     """
-    begun = int(cast(Any, services.redis.hget(services.keys.origin(), "revision")) or services.revision())
+    begun = int(services.redis.hget(services.keys.origin(), "revision") or services.revision())
     before = services.revision() - (services.config.retention_days + 2) * 86_400 * MICROSECONDS
     swept = 0
     for folder in "originals", "renditions":
         owned = ((key, owner) for key in services.blobs.list(folder) if (owner := blob_owner(key)))
         old = ((key, photo) for key, (photo, revision) in owned if begun < revision < before)
-        while page := list(islice(old, PAGE)):
+        for page in chunked(old, PAGE):
             for (key, _), photo in zip(page, services.photos.load([photo for _, photo in page]), strict=True):
                 if key not in blobs_needed(photo, keep_originals=True):
                     services.blobs.delete(key)
@@ -54,13 +52,9 @@ def requeue_stranded(services: Services) -> None:
         services.publisher.send(PHOTOS_BACKFILL, [p.pending for p in page if p.pending and p.pending.revision < before])
 
 
-def _any_pending(services: Services) -> bool:
-    return int(cast(Any, services.redis.hget(services.keys.totals(), "pending")) or 0) > 0
-
-
 JOBS = (
-    Job("stranded", 86_400, requeue_stranded, due=_any_pending),
+    Job("stranded", 86_400, requeue_stranded, due=lambda services: photo_totals(services)["pending"] > 0),
     Job("garbage", 1, delete_garbage, due=lambda services: bool(services.redis.exists(services.keys.garbage()))),
     Job("orphans", 86_400, sweep_orphans),
-    Job("dead-letters", 3600, forget_expired),
+    Job("dead-letters", 3600, lambda services: services.dead_letters.forget_expired()),
 )

@@ -2,20 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, cast
+from typing import Literal
 
-from redis import Redis
+from more_itertools import chunked
 
+from processors.errors import NotFound
 from streams.analyse.models import Ranking, parse_ranking
-from streams.events import MICROSECONDS, PhotoDeleted, PhotoUploaded
+from streams.events import PhotoDeleted, PhotoUploaded
 from streams.photos import indexes
 from streams.photos.state import Photo, PhotoEvent, blobs_needed, blobs_of, merge, photo_id, upload_in
-from streams.storage.keys import Keys, digest
-from streams.storage.redis import transact
+from streams.runtime.dead_letters import letter_id
+from streams.storage.redis import PAGE, Pipeline
+from streams.storage.store import Store
 
 Owner = Literal["user", "listing"]
 RECENT = 200
-PAGE = 500
 
 _RAISE = "if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end"
 
@@ -24,61 +25,40 @@ def parse_photo(photo: str, stored: bytes | None) -> Photo:
     return Photo.model_validate_json(stored) if stored else Photo(id=photo)
 
 
-def letter_id(photo: str) -> str:
-    """A photo has at most one dead letter, which goes when the photo is deleted or gets through."""
-    return digest(f"photo {photo}")[:16]
-
-
-class Photos:
-    def __init__(self, redis: Redis, keys: Keys, keep_originals: bool) -> None:
-        self._redis, self._keys, self._keep_originals = redis, keys, keep_originals
-
+class PhotoStore(Store):
     def load(self, ids: Sequence[str]) -> list[Photo]:
         """A record for each ID. That of an unknown or deleted photo has `exists` false."""
-        stored = cast("list[bytes | None]", self._redis.mget(map(self._keys.photo, ids))) if ids else []
+        stored = self.redis.mget(map(self.keys.photo, ids)) if ids else []
         return [parse_photo(photo, record) for photo, record in zip(ids, stored, strict=True)]
 
-    def get(self, photo: str) -> Photo | None:
+    def get(self, photo: str) -> Photo:
         (found,) = self.load([photo])
-        return found if found.exists else None
+        if not found.exists:
+            raise NotFound("No photo has this ID.")
+        return found
 
     def scan_ids(self) -> Iterator[list[str]]:
         """Every photo and tombstone, a page at a time. One may come twice."""
-        start = self._keys.photo("")
-        cursor = None
-        while cursor != 0:
-            cursor, names = cast(Any, self._redis.scan(cursor or 0, match=f"{start}*", count=PAGE))
-            if names:
-                yield [name.decode().removeprefix(start) for name in names]
+        root = self.keys.photo("")
+        return chunked((name.decode().removeprefix(root) for name in self.redis.keys_under(root)), PAGE)
 
     def scan(self) -> Iterator[list[Photo]]:
         """Every photo that exists, a page at a time. One may come twice."""
         for ids in self.scan_ids():
             yield [photo for photo in self.load(ids) if photo.exists]
 
-    def next_revision(self, photo: str) -> tuple[Photo, int]:
-        """The photo's record, and a revision for it: Redis's time, which replicas share, or else above any it has."""
-        pipe = self._redis.pipeline(transaction=False)
-        pipe.time()
-        pipe.get(self._keys.photo(photo))
-        (seconds, microseconds), stored = pipe.execute()
-        known = parse_photo(photo, stored)
-        return known, max(seconds * MICROSECONDS + microseconds, known.revision + 1)
-
     def apply(self, events: Sequence[PhotoEvent]) -> list[tuple[Photo, Photo]]:
         """Merge events into their photos. Returns each photo as it was and as it is."""
         return self._rewrite(list(dict.fromkeys(map(photo_id, events))), events)
 
     def rerank(self, ids: Sequence[str]) -> None:
-        """Shelve photos again under the current weights."""
+        """Index photos again under the current weights."""
         self._rewrite(ids, ())
 
     def erase(self, owner: Owner, name: str, revision: int) -> Iterator[list[PhotoDeleted]]:
         """Bar the owner's uploads up to a revision, and yield the deletions of those already stored."""
-        self._redis.eval(_RAISE, 1, self._keys.erased(owner, name), str(revision))
-        cursor = None
-        while cursor != 0:
-            cursor, found = cast(Any, self._redis.zscan(self._keys.photos_of(owner, name), cursor or 0, count=PAGE))
+        self.redis.eval(_RAISE, 1, self.keys.erased(owner, name), revision)
+        for found in chunked(self.redis.zscan_iter(self.keys.photos_of(owner, name), count=PAGE), PAGE):
             yield [
                 PhotoDeleted(id=upload.id, revision=upload.revision)
                 for photo in self.load([member.decode() for member, _ in found])
@@ -87,18 +67,18 @@ class Photos:
             ]
 
     def _bars(self, upload: PhotoUploaded) -> list[str]:
-        listing = self._keys.erased("listing", upload.listing)
-        return [listing, self._keys.erased("user", upload.user)] if upload.user else [listing]
+        listing = self.keys.erased("listing", upload.listing)
+        return [listing, self.keys.erased("user", upload.user)] if upload.user else [listing]
 
     def _rewrite(self, ids: Sequence[str], events: Sequence[PhotoEvent]) -> list[tuple[Photo, Photo]]:
         if not ids:
             return []
-        keys = self._keys
+        keys = self.keys
         uploads = [upload for upload in map(upload_in, events) if upload]
         watched = [keys.ranking(), *map(keys.photo, ids), *{bar for upload in uploads for bar in self._bars(upload)}]
 
-        def attempt(pipe: Any) -> list[tuple[Photo, Photo]]:
-            stored = dict(zip(watched, pipe.mget(watched), strict=True))
+        def attempt(pipe: Pipeline) -> list[tuple[Photo, Photo]]:
+            stored = dict(zip(watched, self.redis.mget(watched), strict=True))
             ranking = parse_ranking(stored[keys.ranking()])
             before = {photo: parse_photo(photo, stored[keys.photo(photo)]) for photo in ids}
             after = dict(before)
@@ -115,10 +95,10 @@ class Photos:
             self._discard_blobs(pipe, changes, uploads)
             return changes
 
-        return transact(self._redis, attempt, *watched)
+        return self.redis.transact(attempt, *watched)
 
-    def _write(self, pipe: Any, changes: list[tuple[Photo, Photo]], ranking: Ranking) -> None:
-        keys = self._keys
+    def _write(self, pipe: Pipeline, changes: list[tuple[Photo, Photo]], ranking: Ranking) -> None:
+        keys = self.keys
         totals: Counter[str] = Counter()
         moved: set[str] = set()
         recent = {}
@@ -138,22 +118,21 @@ class Photos:
             if old.exists and not new.exists:
                 pipe.zrem(keys.recent(), new.id)
             if old.exists and (not new.exists or old.status == "failed" != new.status):
-                pipe.delete(keys.dead_letter(letter_id(new.id)))
-                pipe.zrem(keys.dead_letters(), letter_id(new.id))
+                self.services.dead_letters.remove(pipe, letter_id(new.id))
         for status, change in totals.items():
             if change:
                 pipe.hincrby(keys.totals(), status, change)
         for listing in moved:
-            pipe.incr(keys.shelved(listing))
+            pipe.incr(keys.listing_changes(listing))
         if recent:
             pipe.zadd(keys.recent(), recent)
             pipe.zremrangebyrank(keys.recent(), 0, -RECENT - 1)
 
-    def _discard_blobs(self, pipe: Any, changes: list[tuple[Photo, Photo]], uploads: list[PhotoUploaded]) -> None:
+    def _discard_blobs(self, pipe: Pipeline, changes: list[tuple[Photo, Photo]], uploads: list[PhotoUploaded]) -> None:
         made = {blob for upload in uploads for blob in blobs_of(upload)}
-        made.update(*(blobs_needed(old, self._keep_originals) for old, _ in changes))
-        if garbage := made.difference(*(blobs_needed(new, self._keep_originals) for _, new in changes)):
-            pipe.sadd(self._keys.garbage(), *garbage)
+        made.update(*(blobs_needed(old, self.config.keep_originals) for old, _ in changes))
+        if garbage := made.difference(*(blobs_needed(new, self.config.keep_originals) for _, new in changes)):
+            pipe.sadd(self.keys.garbage(), *garbage)
 
 
 def _without_retired(photo: Photo, ranking: Ranking) -> Photo:

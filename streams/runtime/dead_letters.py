@@ -3,16 +3,15 @@
 import base64
 import time
 from collections.abc import Sequence
-from typing import Any, cast
 
 import structlog
 
-from processors.errors import InputError
+from processors.errors import InputError, NotFound
 from streams import metrics
 from streams.events import DeadLetter
-from streams.photos.store import letter_id
-from streams.services import Services
 from streams.storage.keys import digest
+from streams.storage.redis import Pipeline
+from streams.storage.store import Store
 from streams.topics import DEAD_LETTERS, Message
 
 log = structlog.get_logger(__name__)
@@ -22,74 +21,79 @@ _MAX_VALUE = 600_000
 _MAX_KEY = 1_000
 
 
-def bury(services: Services, stage: str, message: Message, reason: str, photo: str | None = None) -> None:
-    value = message.value or b""
-    letter = DeadLetter(
-        # The same record gives the same letter, so a repeat adds none.
-        id=letter_id(photo) if photo else digest(f"{stage} {message}")[:16],
-        stage=stage,
-        topic=message.topic,
-        reason=reason[:2000],
-        at=time.time(),
-        photo=photo,
-        event_key=base64.b64encode((message.key or b"")[:_MAX_KEY]).decode(),
-        event=base64.b64encode(value[:_MAX_VALUE]).decode(),
-        event_time=max(0, message.timestamp),
-        truncated=len(value) > _MAX_VALUE,
-    )
-    keys, lifetime = services.keys, services.config.retention_days * 86_400
-    pipe = services.redis.pipeline()
-    # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
-    pipe.set(keys.dead_letter(letter.id), letter.model_dump_json(), px=None if photo else int(lifetime * 1000))
-    pipe.zadd(keys.dead_letters(), {letter.id: letter.at})
-    pipe.execute()
-    services.publisher.send(DEAD_LETTERS, [letter])
-    metrics.DEAD_LETTERS.labels(stage).inc()
-    log.warning("dead letter", stage=stage, letter=letter.id, topic=letter.topic, reason=letter.reason)
+def letter_id(photo: str) -> str:
+    """A photo has at most one dead letter, which goes when the photo is deleted or gets through."""
+    return digest(f"photo {photo}")[:16]
 
 
-def count_letters(services: Services) -> int:
-    return services.redis.zcard(services.keys.dead_letters())
+class DeadLetterStore(Store):
+    def add(self, stage: str, message: Message, reason: str, photo: str | None = None) -> None:
+        value = message.value or b""
+        letter = DeadLetter(
+            # The same record gives the same letter, so a repeat adds none.
+            id=letter_id(photo) if photo else digest(f"{stage} {message}")[:16],
+            stage=stage,
+            topic=message.topic,
+            reason=reason[:2000],
+            at=time.time(),
+            photo=photo,
+            event_key=base64.b64encode((message.key or b"")[:_MAX_KEY]).decode(),
+            event=base64.b64encode(value[:_MAX_VALUE]).decode(),
+            event_time=max(0, message.timestamp),
+            truncated=len(value) > _MAX_VALUE,
+        )
+        # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
+        lifetime = None if photo else int(self.config.retention_days * 86_400_000)
+        pipe = self.redis.pipeline()
+        pipe.set(self.keys.dead_letter(letter.id), letter.model_dump_json(), px=lifetime)
+        pipe.zadd(self.keys.dead_letters(), {letter.id: letter.at})
+        pipe.execute()
+        self.services.publisher.send(DEAD_LETTERS, [letter])
+        metrics.DEAD_LETTERS.labels(stage).inc()
+        log.warning("dead letter", stage=stage, letter=letter.id, topic=letter.topic, reason=letter.reason)
 
+    def load(self, ids: Sequence[str]) -> list[DeadLetter | None]:
+        stored = self.redis.mget(map(self.keys.dead_letter, ids)) if ids else []
+        return [DeadLetter.model_validate_json(letter) if letter else None for letter in stored]
 
-def list_letters(services: Services, offset: int = 0, limit: int = 100) -> list[DeadLetter]:
-    """Newest first."""
-    ids = cast(Any, services.redis.zrevrange(services.keys.dead_letters(), offset, offset + limit - 1))
-    return load_letters(services, [letter.decode() for letter in ids])
+    def get(self, letter: str) -> DeadLetter:
+        if found := self.load([letter])[0]:
+            return found
+        raise NotFound(f"No dead letter has the ID {letter}.")
 
+    def count(self) -> int:
+        return self.redis.zcard(self.keys.dead_letters())
 
-def load_letters(services: Services, ids: Sequence[str]) -> list[DeadLetter]:
-    stored = cast(Any, services.redis.mget(map(services.keys.dead_letter, ids))) if ids else []
-    return [DeadLetter.model_validate_json(letter) for letter in stored if letter]
+    def page(self, offset: int = 0, limit: int = 100) -> tuple[list[DeadLetter], int]:
+        """Some letters, newest first, and how many there are."""
+        ids, total = self.redis.page(self.keys.dead_letters(), offset, limit, highest_first=True)
+        return [letter for letter in self.load(ids) if letter], total
 
+    def remove(self, pipe: Pipeline, letter: str) -> None:
+        pipe.delete(self.keys.dead_letter(letter))
+        pipe.zrem(self.keys.dead_letters(), letter)
 
-def discard(services: Services, letter: str) -> None:
-    pipe = services.redis.pipeline()
-    pipe.delete(services.keys.dead_letter(letter))
-    pipe.zrem(services.keys.dead_letters(), letter)
-    pipe.execute()
+    def discard(self, letter: DeadLetter) -> None:
+        """Unless its event has failed again since the letter was read."""
 
+        def attempt(pipe: Pipeline) -> None:
+            pipe.multi()
+            if self.load([letter.id]) == [letter]:
+                self.remove(pipe, letter.id)
 
-def replay(services: Services, letter: DeadLetter) -> None:
-    """Put the record back on its topic as it was. If it fails again, its letter returns."""
-    if letter.truncated:
-        raise InputError(f"The event of {letter.id} was too long to keep whole, so it cannot be replayed.")
-    key, value = base64.b64decode(letter.event_key), base64.b64decode(letter.event)
-    # With its first timestamp, which stands in for a revision that the event leaves out.
-    services.publisher.send_raw([Message(letter.topic, key or None, value, letter.event_time)])
+        self.redis.transact(attempt, self.keys.dead_letter(letter.id))
 
-    def unless_returned(pipe: Any) -> None:
-        stored = pipe.get(services.keys.dead_letter(letter.id))
-        pipe.multi()
-        if stored and DeadLetter.model_validate_json(stored).at == letter.at:
-            pipe.delete(services.keys.dead_letter(letter.id))
-            pipe.zrem(services.keys.dead_letters(), letter.id)
+    def replay(self, letter: DeadLetter) -> None:
+        """Put the record back on its topic as it was. If it fails again, its letter returns."""
+        if letter.truncated:
+            raise InputError(f"The event of {letter.id} was too long to keep whole, so it cannot be replayed.")
+        key, value = base64.b64decode(letter.event_key), base64.b64decode(letter.event)
+        # With its first timestamp, which stands in for a revision that the event leaves out.
+        self.services.publisher.send_raw([Message(letter.topic, key or None, value, letter.event_time)])
+        self.discard(letter)
 
-    services.redis.transaction(unless_returned, services.keys.dead_letter(letter.id))
-
-
-def forget_expired(services: Services) -> None:
-    before = time.time() - services.config.retention_days * 86_400
-    for letter in cast(Any, services.redis.zrangebyscore(services.keys.dead_letters(), 0, before)):
-        if not services.redis.exists(services.keys.dead_letter(letter.decode())):
-            services.redis.zrem(services.keys.dead_letters(), letter)
+    def forget_expired(self) -> None:
+        before = time.time() - self.config.retention_days * 86_400
+        for letter in self.redis.zrangebyscore(self.keys.dead_letters(), 0, before):
+            if not self.redis.exists(self.keys.dead_letter(letter.decode())):
+                self.redis.zrem(self.keys.dead_letters(), letter)

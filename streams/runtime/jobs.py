@@ -10,7 +10,8 @@ import structlog
 
 from streams import metrics
 from streams.runtime.stage import Job
-from streams.services import OUTAGES, Services
+from streams.services import Services
+from streams.storage.redis import OUTAGES
 
 log = structlog.get_logger(__name__)
 
@@ -24,7 +25,7 @@ def run_if_due(services: Services, job: Job, stopping: threading.Event) -> bool:
     key, token = services.keys.job(job.name), secrets.token_hex(8)
 
     def hold(seconds: float) -> None:
-        services.redis.eval(_EXTEND, 1, key, token, str(max(1, int(seconds * 1000))))
+        services.redis.eval(_EXTEND, 1, key, token, max(1, int(seconds * 1000)))
 
     if (job.due and not job.due(services)) or not services.redis.set(key, token, nx=True, px=int(LEASE_SECONDS * 1000)):
         return False

@@ -10,9 +10,9 @@ from tenacity import RetryCallState, RetryError, Retrying, stop_when_event_set, 
 from processors.errors import InputError, Unavailable
 from streams import metrics
 from streams.events import Event
-from streams.runtime.dead_letters import bury
 from streams.runtime.stage import Stage
-from streams.services import OUTAGES, Services
+from streams.services import Services
+from streams.storage.redis import OUTAGES
 from streams.topics import Message
 
 log = structlog.get_logger(__name__)
@@ -23,7 +23,7 @@ class Runner:
         self.services, self.stage, self.stopping = services, stage, stopping
         self._topics = {topic.name: topic for topic in stage.inputs}
         self._handler = stage.start(services)
-        self._redis_run = services.redis_run()
+        self._redis_run = services.redis.run_id()
         self._trying_since: float | None = None
         self.busy = False
         self.batches = 0
@@ -36,7 +36,7 @@ class Runner:
     def hung(self) -> bool:
         """A try has neither ended nor moved for too long. Waiting out an outage is not being hung."""
         since, config = self._trying_since, self.services.config
-        moved = max(since, getattr(self._handler, "progressed", 0.0)) if since else time.monotonic()
+        moved = max(since, self._handler.progressed()) if since else time.monotonic()
         return time.monotonic() - moved > config.stuck_seconds + 4 * config.decode_seconds
 
     def process(self, messages: Sequence[Message]) -> bool:
@@ -80,7 +80,7 @@ class Runner:
                 try:
                     parsed.append((message, self._topics[message.topic].parse(message)))
                 except InputError as error:
-                    bury(self.services, self.stage.name, message, str(error))
+                    self.services.dead_letters.add(self.stage.name, message, str(error))
             self._handle(parsed)
             if self.stage.writes_state:
                 self._confirm()
@@ -91,7 +91,7 @@ class Runner:
         if not parsed:
             return
         try:
-            self._handler([event for _, event in parsed])
+            self._handler.handle([event for _, event in parsed])
         except OUTAGES:
             raise
         except Exception as error:
@@ -101,10 +101,8 @@ class Runner:
             if again:
                 log.exception("event failed", stage=self.stage.name)
                 ((message, event),), reason = parsed, f"{type(error).__name__}: {error}"
-                if give_up := getattr(self._handler, "give_up", None):
-                    give_up(event, reason)
-                else:
-                    bury(self.services, self.stage.name, message, reason)
+                if not self._handler.give_up(event, reason):
+                    self.services.dead_letters.add(self.stage.name, message, reason)
             else:
                 for one in parsed:
                     self._trying_since = time.monotonic()

@@ -1,15 +1,25 @@
 """What a stage of the pipeline declares. Nothing here, or in a handler, knows how Kafka is consumed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from prometheus_client import Metric
+from typing import Any, Protocol
 
 from streams.services import Services
 from streams.topics import Topic
 
-Handler = Callable[[Sequence[Any]], None]
+
+class Handler(Protocol):
+    """Handles a stage's events in one worker. Subclass it to get the defaults."""
+
+    def handle(self, events: Sequence[Any]) -> None: ...
+
+    def progressed(self) -> float:
+        """The `time.monotonic` at which a long batch last moved, so that it is not taken for a hung one."""
+        return 0.0
+
+    def give_up(self, event: Any, reason: str) -> bool:
+        """Called for an event that keeps failing. True if the handler has made its dead letter itself."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -35,12 +45,9 @@ class Stage:
     name: str
     inputs: tuple[Topic, ...]
     start: Callable[[Services], Handler]
-    """Called once in each worker. A handler may also have `give_up(event, reason)`, to bury an event its own way,
-    and `progressed`, the `time.monotonic` at which a long batch last moved."""
+    """Called once in each worker."""
     outputs: tuple[Topic, ...] = ()
     jobs: tuple[Job, ...] = ()
-    gauges: Callable[[Services], Iterable[Metric]] | None = None
-    """Metrics read from Redis. The API reports them, so they are counted once and outlive the workers."""
     batch_size: int = 256
     within: float = 0.5
     """Seconds that a short batch waits for more events."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from processors.search.graph import unit
 from processors.search.regions import SCENE_CROPS
-from streams.search.keys import Among
-from streams.search.store import Index, lua
+from streams.search.store import Index
+from streams.storage.keys import Among
 
 EFFORT, FILTER_EFFORT = 300, 1500
 """The candidates that a search of the graph keeps, without and with a filter. They set the recall."""
@@ -32,16 +32,17 @@ class Hit:
 
 def _rarest_first(index: Index, terms: Sequence[str]) -> tuple[list[str], int]:
     keys = [index.keys.term(term) for term in terms]
-    pipe = index.redis.pipeline(transaction=False)
-    for key in keys:
-        pipe.zcard(key)
-    ordered = sorted(zip(pipe.execute(), keys, strict=True))
+    ordered = sorted(zip(index.redis.sizes(keys), keys, strict=True))
     return [key for _, key in ordered], ordered[0][0]
+
+
+def count_vectors(index: Index, among: Among) -> int:
+    return int(index.redis.execute_command("VCARD", index.keys.vectors(among)))
 
 
 def by_terms(index: Index, terms: Sequence[str], count: int) -> list[Hit]:
     """The photos that have every term, best score first."""
-    found = lua("read")(_rarest_first(index, terms)[0], (count, TERM_EFFORT), index.redis)
+    found = index.store.read_script(_rarest_first(index, terms)[0], (count, TERM_EFFORT))
     return [Hit(photo.decode()) for photo in found]
 
 
@@ -70,12 +71,12 @@ def by_vector(
         return found
 
     if terms and most <= EXACT_UP_TO:
-        elements, packed = lua("read")(keys, (EXACT_UP_TO, EXACT_UP_TO, vectors, crops), index.redis)
+        elements, packed = index.store.read_script(keys, (EXACT_UP_TO, EXACT_UP_TO, vectors, crops))
         similarities = unit(np.frombuffer(packed, np.int8).reshape(-1, len(vector)).astype(np.float32)) @ vector
         found = allowed(sorted(zip(elements, similarities.tolist(), strict=True), key=lambda one: -one[1]), ())
     else:
         # Fetching more and filtering here takes half the time of VSIM's own filter, and misses fewer.
-        share = min(most / max(index.redis.execute_command("VCARD", vectors), 1), 1) if terms else 0.25
+        share = min(most / max(count_vectors(index, among), 1), 1) if terms else 0.25
         fetch = max(min(round((count + 50) / share), FILTER_EFFORT), count) if terms or without else count
         while True:
             nearest = _walk_graph(index, vectors, vector, fetch, FILTER_EFFORT if terms else EFFORT)
@@ -99,12 +100,14 @@ def _walk_graph(index: Index, vectors: str, vector: NDArray[np.float32], count: 
 
 def listings_of(index: Index, photos: Sequence[str]) -> list[str | None]:
     """None for a photo that is not in the index."""
-    return [name and name.decode() for name in index.redis.hmget(index.keys.listings(), photos)] if photos else []
+    return (
+        [name.decode() if name else None for name in index.redis.hmget(index.keys.listings(), photos)] if photos else []
+    )
 
 
 def groups_of(index: Index, photos: Sequence[str]) -> list[bytes | None]:
     """None for a loner."""
-    return list(index.redis.hmget(index.keys.group_of(), photos)) if photos else []
+    return index.redis.hmget(index.keys.group_of(), photos) if photos else []
 
 
 def members_of(index: Index, groups: Sequence[bytes], terms: Sequence[str], count: int) -> list[tuple[list[str], int]]:

@@ -14,15 +14,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import structlog
+from more_itertools import chunked
 
 from processors.errors import Unavailable
 from processors.search.groups import find_groups
 from processors.search.words import words_of
 from streams.logs import configure_logs
-from streams.photos.store import PAGE
-from streams.search.follow import follow
-from streams.search.store import Entry, Index
+from streams.search.store import Index
 from streams.services import Services
+from streams.storage.redis import PAGE
 
 SMALL_CHANGE = 0.02
 """A group is not written again if it has the same members and canonical, and no merit has moved by more."""
@@ -32,11 +32,11 @@ Member = tuple[str, str, float]
 
 
 def regroup_is_due(services: Services) -> bool:
-    index = Index(services)
+    index = services.search.index()
     if not index.waiting() or len(index) > services.config.search.max_grouped:
         return False
     pause = index.keys.pause
-    busy, recent, resting = index.redis.mget(pause("busy"), pause("recent"), pause("resting"))
+    busy, recent, resting = index.redis.mget([pause("busy"), pause("recent"), pause("resting")])
     return not resting and not (busy and recent)
 
 
@@ -54,32 +54,29 @@ def regroup_in_child(services: Services) -> None:
 
 
 def regroup(services: Services) -> None:
-    index, settings = Index(services), services.config.search
+    index, settings = services.search.index(), services.config.search
     manifest = index.manifest
     changes = index.redis.hget(index.keys.progress(), "changes") or 0
-    entries: dict[str, tuple[str, float]] = {}
-    for page in index.scan():
-        entries |= {photo: (e.picture, e.score) for photo in page for e in [Entry.model_validate_json(page[photo])]}
+    entries = {photo: (entry.picture, entry.score) for photo, entry in index.scan()}
 
     # In order of ID, so that the same photos give the same groups however they arrived.
-    waiting, ids, words = sorted(entries), list[str](), []
+    ids, words = list[str](), []
     vectors = np.empty((len(entries), manifest.embedding_size), np.float32)
-    for start in range(0, len(waiting), PAGE):
-        for photo in services.photos.load(waiting[start : start + PAGE]):
+    for page in chunked(sorted(entries), PAGE):
+        for photo in services.photos.load(page):
             if judgement := index.judgement(photo):
                 vectors[len(ids)] = judgement.vector
                 ids.append(photo.id)
                 words.append(tuple(map(sys.intern, words_of(*photo.upload.tags, photo.upload.caption))))
             else:
-                follow(services, [photo.id])
+                services.search.follow([photo.id])
 
     scores = np.array([entries[photo][1] for photo in ids])
     grouping = find_groups(vectors[: len(ids)], scores, manifest.subject_similarity, settings, words)
     merits, claimed = grouping.merits.tolist(), set[bytes]()
     groups = grouping.groups()
-    for start in range(0, len(groups), 100):
-        some = [[(ids[at], entries[ids[at]][0], merits[at]) for at in group] for group in groups[start : start + 100]]
-        _publish(index, some, claimed)
+    for some in chunked(groups, 100):
+        _publish(index, [[(ids[at], entries[ids[at]][0], merits[at]) for at in group] for group in some], claimed)
     index.redis.hset(index.keys.progress(), "grouped", changes)
     structlog.get_logger("streams.search.regroup").info(
         "grouped", photos=len(ids), groups=sum(len(group) > 1 for group in groups)
@@ -108,10 +105,8 @@ def _publish(index: Index, groups: Sequence[Sequence[Member]], claimed: set[byte
             or stored[0] < max(stored)
             or np.abs(np.subtract(stored, [m[2] for m in group])).max() > SMALL_CHANGE
         ):
-            for start in range(0, len(group), PAGE):
-                index.write(
-                    pipe, "assign", number, *(part for member in group[start : start + PAGE] for part in member)
-                )
+            for members in chunked(group, PAGE):
+                index.write(pipe, "assign", number, *(part for member in members for part in member))
     pipe.execute()
 
 
@@ -130,7 +125,7 @@ def _child() -> None:
 
 
 def _rest(services: Services, spent: float) -> None:
-    index, settings = Index(services), services.config.search
+    index, settings = services.search.index(), services.config.search
     index.redis.set(index.keys.pause("resting"), 1, px=int(spent * (1 / settings.regroup_share - 1) * 1000) + 1)
     index.redis.set(index.keys.pause("recent"), 1, px=int(settings.overdue_seconds * 1000) + 1)
 

@@ -1,56 +1,29 @@
 """The `index` stage: the similarity index and the groups follow every change to a photo."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import structlog
 
 from streams.events import PhotoChanged
-from streams.runtime.stage import Handler, Job, Stage
-from streams.search.follow import follow, sync, sync_is_due
-from streams.search.keys import missed_key
-from streams.search.metrics import gauges
-from streams.search.regroup import regroup_in_child, regroup_is_due
-from streams.search.store import SearchOff, index_redis
+from streams.runtime.stage import Handler, Stage
+from streams.search.jobs import JOBS
+from streams.search.store import SearchOff
 from streams.services import Services
 from streams.topics import PHOTOS_CHANGED
 
 
-def start(services: Services) -> Handler:
-    warned = not services.config.search.enabled
+class IndexHandler(Handler):
+    def __init__(self, services: Services) -> None:
+        self._services, self._warned = services, not services.config.search.enabled
 
-    def handle(events: Sequence[PhotoChanged]) -> None:
-        nonlocal warned
+    def handle(self, events: Sequence[PhotoChanged]) -> None:
         try:
-            index_redis(services)
+            self._services.search.follow([event.id for event in events])
         except SearchOff as reason:
-            if not warned:
+            if not self._warned:
                 structlog.get_logger().warning(str(reason))
-            warned = True
-            services.redis.incr(missed_key(services.keys))
-        else:
-            follow(services, [event.id for event in events])
-
-    return handle
+            self._warned = True
+            self._services.redis.incr(self._services.keys.index_missed())
 
 
-def _if_on(due: Callable[[Services], bool]) -> Callable[[Services], bool]:
-    def check(services: Services) -> bool:
-        try:
-            return due(services)
-        except SearchOff:
-            return False
-
-    return check
-
-
-STAGE = Stage(
-    name="index",
-    inputs=(PHOTOS_CHANGED,),
-    start=start,
-    jobs=(
-        Job("index-sync", 5, sync, _if_on(sync_is_due)),
-        Job("index-regroup", 2, regroup_in_child, _if_on(regroup_is_due)),
-    ),
-    gauges=gauges,
-    batch_size=128,
-)
+STAGE = Stage("index", inputs=(PHOTOS_CHANGED,), start=IndexHandler, jobs=JOBS, batch_size=128)

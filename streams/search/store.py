@@ -1,102 +1,90 @@
-"""The similarity index of one model version: where it lives, and what a photo is indexed under."""
+"""The similarity index in Redis, kept equal to the photos' records. Each model in use has its own."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from importlib.resources import files
-from typing import Any, cast
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any
 
-from redis import Redis
-from redis.commands.core import Script
+import numpy as np
+from more_itertools import chunked
+from numpy.typing import NDArray
 
+from models.embed import embed_scene
 from models.manifest import Manifest
 from processors.errors import InputError
+from processors.images.decode import decode
 from processors.judgement import Judgement
-from processors.record import Record
-from processors.search.regions import SCENE_CROPS
-from processors.search.words import words_of
-from streams.analyse.models import ModelInfo, Models, Ranking
-from streams.events import PhotoUploaded
+from processors.search.groups import SCORE_WEIGHT
+from processors.search.scale import Scale
+from streams import metrics
+from streams.analyse.models import ModelInfo, Ranking
 from streams.photos.state import Photo
-from streams.photos.store import PAGE
-from streams.search.keys import IndexKeys
-from streams.services import Services, open_redis
-from streams.storage.keys import digest
+from streams.search.state import Entry, index_entry
+from streams.storage.blobs import MissingBlob
+from streams.storage.redis import PAGE, Pipeline, Value, open_redis
+from streams.storage.store import Store
+
+if TYPE_CHECKING:
+    from streams.services import Services
+
+_NEEDS_CROPS = -1
+_WRITES_AT_ONCE = 16
+"""Adding a vector holds Redis for most of a millisecond, and uploads may be waiting on the same server."""
 
 
 class SearchOff(InputError):
     """This service keeps no index."""
 
 
-class Entry(Record):
-    picture: str
-    """Changes with anything but the score."""
-    score: float
-    terms: tuple[str, ...]
-    product: bool
-    crops: int
-    """How many vectors it has among the scenes, counting the whole picture."""
+class SearchStore(Store):
+    """Its `redis` is the index's, which may be a server of its own."""
 
-
-def word_term(word: str) -> str:
-    return f"word:{word}"
-
-
-def listing_term(listing: str) -> str:
-    return f"listing:{listing}"
-
-
-def category_term(category: str) -> str:
-    return f"category:{category.strip().casefold()}"
-
-
-def is_product(upload: PhotoUploaded) -> bool:
-    return upload.kind == "iconic" or (upload.kind is None and bool(upload.product_id or upload.product_category))
-
-
-_connections: WeakKeyDictionary[Services, Redis] = WeakKeyDictionary()
-
-
-def index_redis(services: Services) -> Redis:
-    settings = services.config.search
-    if not settings.enabled:
-        raise SearchOff("Search is turned off. Set SHUTTERLINE_SEARCH__ENABLED=true.")
-    if services not in _connections:
-        redis = open_redis(settings.redis.get_secret_value()) if settings.redis else services.redis
-        if int(str(cast(Any, redis.info("server"))["redis_version"]).split(".")[0]) < 8:
+    def __init__(self, services: "Services") -> None:
+        super().__init__(services)
+        settings = self.config.search
+        if not settings.enabled:
+            raise SearchOff("Search is turned off. Set SHUTTERLINE_SEARCH__ENABLED=true.")
+        if settings.redis:
+            self.redis = open_redis(settings.redis.get_secret_value())
+        if self.redis.version() < (8,):
             raise SearchOff("Search needs Redis 8. Upgrade, or give it one of its own with SHUTTERLINE_SEARCH__REDIS.")
-        _connections[services] = services.owns(redis) if settings.redis else redis
-    return _connections[services]
+        if settings.redis:
+            services.owns(self.redis)
+        scripts = (files(__package__).joinpath(name).read_text() for name in ("read.lua", "write.lua"))
+        self.read_script, self.write_script = map(self.redis.register_script, scripts)
+        self._indexes = cache(lambda model: Index(self, model))
 
+    def index(self, model: ModelInfo | None = None) -> "Index":
+        """By default, the active model's."""
+        return self._indexes(model or self.services.models.ranking().active)
 
-@cache
-def lua(name: str) -> Script:
-    """A script of this package. Call it with `client=`."""
-    return Script(cast(Any, None), files(__package__).joinpath(f"{name}.lua").read_bytes())
-
-
-@lru_cache(maxsize=8)
-def _manifest(models: Models, model: ModelInfo) -> Manifest:
-    return models.bundle(model).manifest
+    def follow(self, ids: Sequence[str]) -> None:
+        """Make the index match these photos' records. It is safe to repeat, and beside other workers."""
+        ranking, load = self.services.models.ranking(), self.services.photos.load
+        photos = load(list(dict.fromkeys(ids)))
+        while photos:
+            for model in ranking.models:
+                self.index(model).update(photos, ranking)
+            # The index may be on another server, so no transaction spans both. Whoever wrote last looks again.
+            again = load([photo.id for photo in photos])
+            photos = [now for now, before in zip(again, photos, strict=True) if now != before]
 
 
 class Index:
-    def __init__(self, services: Services, model: ModelInfo | None = None) -> None:
-        self.services = services
-        self.redis: Any = index_redis(services)
-        self.model = model or services.models.ranking().active
-        self.keys = IndexKeys.of(services.keys, self.model.version)
+    def __init__(self, store: SearchStore, model: ModelInfo) -> None:
+        self.store, self.redis, self.model = store, store.redis, model
+        self.keys = store.keys.index(model.version)
 
     @cached_property
     def manifest(self) -> Manifest:
-        return _manifest(self.services.models, self.model)
+        return self.store.services.models.bundle(self.model).manifest
 
     def __len__(self) -> int:
-        return int(self.redis.hlen(self.keys.entries()))
+        return self.redis.hlen(self.keys.entries())
 
     def waiting(self) -> int:
         """How many changes the computed groups do not reflect yet."""
-        changes, grouped = self.redis.hmget(self.keys.progress(), "changes", "grouped")
+        changes, grouped = self.redis.hmget(self.keys.progress(), ["changes", "grouped"])
         return int(changes or 0) - int(grouped or 0)
 
     def judgement(self, photo: Photo) -> Judgement | None:
@@ -108,29 +96,48 @@ class Index:
 
     def entry(self, photo: Photo, ranking: Ranking) -> Entry | None:
         judgement, score = self.judgement(photo), photo.score(self.model.version, ranking.scoring)
-        if not (judgement and score):
-            return None
-        upload = photo.upload
-        categories = [name for name in (judgement.category, upload.product_category) if name]
-        words = words_of(*categories, *upload.tags, upload.caption)
-        terms = (listing_term(upload.listing), *map(category_term, categories), *map(word_term, words))
-        product, crops = is_product(upload), 1 + SCENE_CROPS if upload.kind == "scene" else 0
-        picture = digest(repr((upload.revision, judgement.embedding, terms, product, crops)))[:12]
-        return Entry(picture=picture, score=round(score.value, 4), terms=terms, product=product, crops=crops)
+        return index_entry(photo.upload, judgement, score.value) if judgement and score else None
 
-    def scan(self) -> Iterator[dict[str, bytes]]:
-        """Each indexed photo's stored entry, a page at a time. One may come twice."""
-        cursor = None
-        while cursor != 0:
-            cursor, page = self.redis.hscan(self.keys.entries(), cursor or 0, count=PAGE)
-            yield {photo.decode(): entry for photo, entry in page.items()}
+    def scan(self) -> Iterator[tuple[str, Entry]]:
+        """Each indexed photo's ID and stored entry. One may come twice."""
+        for photo, entry in self.redis.hscan_iter(self.keys.entries(), count=PAGE):
+            yield photo.decode(), Entry.model_validate_json(entry)
 
-    def write(self, pipe: Any, operation: str, *arguments: str | bytes | float) -> None:
-        lua("write")(args=(self.keys.root, operation, *arguments), client=pipe)
+    def write(self, pipe: Pipeline, operation: str, *arguments: Value) -> None:
+        """Queue one of the operations of write.lua."""
+        self.store.write_script(args=(self.keys.root, operation, *arguments), client=pipe)
 
+    def update(self, photos: Sequence[Photo], ranking: Ranking) -> None:
+        for some in chunked(photos, _WRITES_AT_ONCE):
+            for photo, outcome in zip(some, self._put(some, ranking), strict=True):
+                if outcome == _NEEDS_CROPS and (crops := self._crops(photo)):
+                    (outcome,) = self._put([photo], ranking, crops)
+                metrics.INDEX_WRITES.inc(outcome == 1)
 
-def indexed_photos(services: Services) -> set[str]:
-    """The photos in the active model's vector set: each one that is ready and not hidden."""
-    index = Index(services)
-    key = index.keys.vectors("photos")
-    return {photo.decode() for photo in index.redis.execute_command("VRANDMEMBER", key, 2**31 - 1)}
+    def _put(self, photos: Sequence[Photo], ranking: Ranking, crops: Sequence[NDArray[Any]] = ()) -> list[int]:
+        settings = self.store.config.search
+        least = Scale.of(self.manifest.subject_similarity, settings.tightness).surely
+        pipe = self.redis.pipeline(transaction=False)
+        pipe.sadd(self.store.keys.index_versions(), self.model.version)
+        pipe.set(self.keys.pause("busy"), 1, px=int(settings.quiet_seconds * 1000) + 1)
+        for photo in photos:
+            entry, judgement = self.entry(photo, ranking), self.judgement(photo)
+            if entry and judgement:
+                vectors = (np.asarray(vector, "<f4").tobytes() for vector in (judgement.vector, *crops))
+                about = entry.model_dump_json(), photo.upload.listing
+                self.write(pipe, "put", photo.id, *about, least, SCORE_WEIGHT, *vectors)
+            else:
+                self.write(pipe, "remove", photo.id)
+        return pipe.execute()[2:]
+
+    def _crops(self, photo: Photo) -> list[NDArray[np.float32]]:
+        services = self.store.services
+        try:
+            rendition = services.blobs.get(photo.rendition)
+        except MissingBlob:
+            services.check_blobs()
+            if services.photos.load([photo.id]) == [photo]:
+                raise
+            return []  # It has just been deleted or replaced.
+        with metrics.CROP_SECONDS.time():
+            return list(embed_scene(services.models.open(self.model), decode(rendition).image))

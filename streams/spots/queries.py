@@ -4,17 +4,16 @@ import heapq
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
-from typing import cast
 
 from processors.errors import InputError
 from processors.record import Record
 from processors.spots.areas import Area, BoundingBox, Circle, box_around
 from processors.spots.geohash import centre, centres
 from processors.spots.recommender import MAX_COUNT, Reason, Recommender
+from streams import metrics
 from streams.services import Services
-from streams.spots import metrics
-from streams.spots.keys import SpotKeys
-from streams.spots.store import BEST, Layout, place, read_users, stored_layout
+from streams.spots.state import BEST, Layout, place
+from streams.storage.keys import SpotKeys
 
 _OPENED_AT_ONCE = 32
 _CITY_METRES = 10_000
@@ -43,7 +42,7 @@ def find_spots(
     services: Services, area: Area | None = None, precision: int | None = None, limit: int = 100, photos: int = 3
 ) -> list[Spot]:
     """The spots that overlap an area, those with the most users first."""
-    layout, keys = stored_layout(services)
+    layout, keys = services.spots.layout()
     found = _most_visited(services, keys, area, _checked(precision, layout), limit)
     return _illustrate(services, keys, [(cell, users, "popular") for cell, users in found], photos)
 
@@ -58,13 +57,13 @@ def recommend(
 ) -> list[Spot]:
     """The last fit applied to the user's ratings as they are now. Popular spots fill any places that it leaves."""
     with metrics.RECOMMEND_SECONDS.time():
-        layout, keys = stored_layout(services)
+        layout, keys = services.spots.layout()
         precision = _checked(precision, layout)
-        own = read_users(services, keys, [user], virtual=False)[0].real
-        fit = cast("bytes | None", services.redis.hget(keys.recommender(), "fit"))
-        blend = _blend(services, keys, fit) if own and fit else None
+        own = services.spots.load([user], virtual=False)[0].real
+        fit = services.redis.hget(keys.recommender(), "fit")
+        recommender = _recommender(services, keys, fit) if own and fit else None
         # Some to spare, for those that deletions have taken below the floor since the fit.
-        suggested = blend.suggest(own, min(limit + 10, MAX_COUNT), area, precision) if blend else []
+        suggested = recommender.suggest(own, min(limit + 10, MAX_COUNT), area, precision) if recommender else []
         pipe = services.redis.pipeline(transaction=False)
         for suggestion in suggested:
             pipe.zscore(keys.children(suggestion.cell[:-1]), suggestion.cell)
@@ -80,7 +79,7 @@ def recommend(
 
 def opening_box(services: Services) -> BoundingBox | None:
     """Where a map should open: round the most visited spot and the others of its city. None if there is no spot."""
-    layout, keys = stored_layout(services)
+    layout, keys = services.spots.layout()
     if not (top := _most_visited(services, keys, None, layout.precision, 1)):
         return None
     latitude, longitude = centre(top[0][0])
@@ -95,8 +94,8 @@ def _checked(precision: int | None, layout: Layout) -> int:
 
 
 @lru_cache(maxsize=1)
-def _blend(services: Services, keys: SpotKeys, fit: bytes) -> Recommender | None:
-    packed = cast("bytes | None", services.redis.hget(keys.recommender(), "blend"))
+def _recommender(services: Services, keys: SpotKeys, fit: bytes) -> Recommender | None:
+    packed = services.redis.hget(keys.recommender(), "blend")
     return Recommender.from_bytes(packed) if packed else None
 
 

@@ -1,18 +1,19 @@
-"""API keys. Only a key's hash is stored; keys are random, so a fast hash is enough."""
+"""API keys and console sessions. Only a key's hash is stored; keys are random, so a fast hash is enough."""
 
 import hashlib
 import secrets
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, cast, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from processors.errors import InputError
+from processors.errors import NotFound
 from processors.record import Record
-from streams.services import Services
+from streams.storage.store import Store
 
 Scope = Literal["upload", "read", "personal", "review", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+SESSION_SECONDS = 12 * 3600
 
 
 class ApiKey(Record):
@@ -30,34 +31,54 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_key(services: Services, name: str, scopes: tuple[Scope, ...]) -> tuple[ApiKey, str]:
-    """The key's record, and the secret, which is not kept."""
-    secret = f"sl_{secrets.token_urlsafe(32)}"
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    key = ApiKey(id=_hash(secret)[:12], name=name, scopes=scopes, created_at=now)
-    services.redis.hset(services.keys.api_keys(), _hash(secret), key.model_dump_json())
-    services.confirm_writes()
-    return key, secret
+class ApiKeyStore(Store):
+    def create(self, name: str, scopes: tuple[Scope, ...]) -> tuple[ApiKey, str]:
+        """The key's record, and the secret, which is not kept."""
+        secret = f"sl_{secrets.token_urlsafe(32)}"
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        key = ApiKey(id=_hash(secret)[:12], name=name, scopes=scopes, created_at=now)
+        self.redis.hset(self.keys.api_keys(), _hash(secret), key.model_dump_json())
+        self.services.confirm_writes()
+        return key, secret
+
+    def authenticate(self, secret: str) -> ApiKey | None:
+        stored = self.redis.hget(self.keys.api_keys(), _hash(secret))
+        return ApiKey.model_validate_json(stored) if stored else None
+
+    def _by_hash(self) -> dict[bytes, ApiKey]:
+        stored = self.redis.hgetall(self.keys.api_keys())
+        return {hashed: ApiKey.model_validate_json(key) for hashed, key in stored.items()}
+
+    def all(self) -> list[ApiKey]:
+        return sorted(self._by_hash().values(), key=lambda key: (key.created_at, key.id))
+
+    def revoke(self, key_id: str) -> ApiKey:
+        for hashed, key in self._by_hash().items():
+            if key.id == key_id:
+                self.redis.hdel(self.keys.api_keys(), hashed)
+                self.services.confirm_writes()
+                return key
+        raise NotFound(f"No key has the ID {key_id}. `shutterline keys list` shows them.")
+
+    # A console session splits a key in two: random bytes in the cookie, and the key XOR those bytes in Redis.
+    # Neither half says anything about the key.
+
+    def begin_session(self, secret: str) -> bytes:
+        """Returns the cookie's half."""
+        pad = secrets.token_bytes(max(32, len(secret.encode())))
+        self.redis.set(self._session(pad), _xor(secret.encode(), pad), px=SESSION_SECONDS * 1000)
+        return pad
+
+    def session_secret(self, pad: bytes) -> str | None:
+        half = self.redis.get(self._session(pad)) if pad else None
+        return _xor(half, pad).decode() if half else None
+
+    def end_session(self, pad: bytes) -> None:
+        self.redis.unlink(self._session(pad))
+
+    def _session(self, pad: bytes) -> str:
+        return self.keys.session(hashlib.sha256(pad).hexdigest())
 
 
-def find_key(services: Services, secret: str) -> ApiKey | None:
-    stored = cast(Any, services.redis.hget(services.keys.api_keys(), _hash(secret)))
-    return ApiKey.model_validate_json(stored) if stored else None
-
-
-def _by_hash(services: Services) -> dict[bytes, ApiKey]:
-    stored = cast(Any, services.redis.hgetall(services.keys.api_keys()))
-    return {hashed: ApiKey.model_validate_json(key) for hashed, key in stored.items()}
-
-
-def list_keys(services: Services) -> list[ApiKey]:
-    return sorted(_by_hash(services).values(), key=lambda key: (key.created_at, key.id))
-
-
-def revoke_key(services: Services, key_id: str) -> ApiKey:
-    for hashed, key in _by_hash(services).items():
-        if key.id == key_id:
-            services.redis.hdel(services.keys.api_keys(), hashed.decode())
-            services.confirm_writes()
-            return key
-    raise InputError(f"No key has the ID {key_id}. `shutterline keys list` shows them.")
+def _xor(a: bytes, b: bytes) -> bytes:
+    return bytes(x ^ y for x, y in zip(a, b, strict=False))

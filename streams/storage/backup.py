@@ -8,9 +8,11 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+
+from more_itertools import chunked
 
 from processors.errors import InputError, Unavailable
 from streams.pipeline import INPUTS, STAGES, TOPICS
@@ -23,18 +25,8 @@ _ROUNDS_BEFORE_PAUSING = 3
 _PAUSE_MS = 3000
 
 
-def _pages(items: Iterable[Any]) -> Iterator[list[Any]]:
-    items = iter(items)
-    while page := list(islice(items, _PAGE)):
-        yield page
-
-
 def _stateful() -> list[str]:
     return [name for name, stage in STAGES.items() if stage.writes_state]
-
-
-def _all_keys(services: Services) -> Iterator[bytes]:
-    return services.redis.scan_iter(match=services.keys("*"), count=1000)
 
 
 class _Changes:
@@ -83,7 +75,7 @@ def back_up(services: Services, path: Path) -> int:
             file.execute("CREATE TABLE header (json TEXT)")
             file.execute("CREATE TABLE state (key BLOB PRIMARY KEY, dump BLOB, expires INTEGER)")
             file.execute("INSERT INTO header VALUES (?)", [json.dumps(header)])
-            _copy(services, file, _all_keys(services))
+            _copy(services, file, services.redis.keys_under(services.keys("")))
             _catch_up(services, file, changes)
             file.commit()
             (saved,) = file.execute("SELECT count(*) FROM state").fetchone()
@@ -110,11 +102,11 @@ def _catch_up(services: Services, file: sqlite3.Connection, changes: _Changes) -
 def _copy(services: Services, file: sqlite3.Connection, names: Iterable[bytes]) -> int:
     keys, copied = services.keys, 0
     left_out = tuple(name.encode() for name in (keys("search", ""), keys.job(""), keys.barrier()))
-    for page in _pages(name for name in names if not name.startswith(left_out)):
+    for page in chunked((name for name in names if not name.startswith(left_out)), _PAGE):
         pipe = services.redis.pipeline(transaction=False)
         for name in page:
             pipe.dump(name)
-            pipe.pexpiretime(name)
+            pipe.pexpiretime(name.decode())
         answers = pipe.execute()
         for name, dump, expires in zip(page, answers[::2], answers[1::2], strict=True):
             key = name.removeprefix(keys("").encode())
@@ -158,7 +150,7 @@ def restore(services: Services, path: Path, *, force: bool = False) -> int:
     """Replace the state, and rewind the stages so that they replay what came after. Returns the number of keys."""
     redis, keys, restored = services.redis, services.keys, 0
     with _opened(path) as (file, header):
-        services.check_redis()
+        redis.check_durable()
         services.admin.ensure_topics(TOPICS)
         if running := [stage for stage in STAGES if services.admin.members(stage)]:
             raise InputError(f"Stop the API and the workers first: {', '.join(running)} still running.")
@@ -171,18 +163,18 @@ def restore(services: Services, path: Path, *, force: bool = False) -> int:
 
         # Keys are not events, so no replay would revoke one again: those in Redis now are newer than the backup's.
         # A state that began after the backup is a fresh start, whose lack of keys means nothing.
-        begun = int(cast(Any, redis.hget(keys.origin(), "revision")) or header["revision"])
+        begun = int(redis.hget(keys.origin(), "revision") or header["revision"])
         intact = begun < header["revision"] or redis.exists(keys.api_keys())
         kept = {keys.restoring().encode(), *([keys.api_keys().encode()] if intact else [])}
-        for page in _pages(name for name in _all_keys(services) if name not in kept):
+        for page in chunked((name for name in redis.keys_under(keys("")) if name not in kept), _PAGE):
             redis.unlink(*page)
-        for page in _pages(file.execute("SELECT key, dump, expires FROM state")):
+        for rows in chunked(file.execute("SELECT key, dump, expires FROM state"), _PAGE):
             pipe = redis.pipeline(transaction=False)
-            for key, dump, expires in page:
+            for key, dump, expires in rows:
                 if (name := keys("").encode() + key) not in kept:
                     pipe.restore(name, expires, dump, replace=True, absttl=True)
             restored += len(pipe.execute())
-    redis.hset(keys.origin(), "restored", str(services.revision()))
-    redis.delete(keys.restoring())
+    redis.hset(keys.origin(), "restored", services.revision())
+    redis.unlink(keys.restoring())
     services.confirm_writes()
     return restored

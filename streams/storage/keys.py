@@ -2,6 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Literal
+
+Among = Literal["photos", "products", "scenes"]
 
 
 def digest(text: str) -> str:
@@ -9,11 +12,97 @@ def digest(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class SpotKeys:
+    """One generation of ratings and spots. `spots/update.lua` builds the same names from `root`."""
+
+    root: str
+
+    def placement(self, photo: str) -> str:
+        """JSON: what the photo now contributes, so that it can be taken back."""
+        return f"{self.root}photo:{photo}"
+
+    def users(self) -> str:
+        """Set: everyone who has a rating."""
+        return f"{self.root}users"
+
+    def real(self, user: str) -> str:
+        """Hash: the user's photos in each cell."""
+        return f"{self.root}real:{user}"
+
+    def virtual(self, user: str) -> str:
+        """Hash: the largest rating that arrived in each cell."""
+        return f"{self.root}virtual:{user}"
+
+    def children(self, cell: str) -> str:
+        """Sorted set: the cells one size down, by their number of users. The world is the cell ""."""
+        return f"{self.root}children:{cell}"
+
+    def best(self, cell: str) -> str:
+        """Sorted set: the visible photos, best first. A finest cell has them all, and a coarser one its top few."""
+        return f"{self.root}best:{cell}"
+
+    def changes(self) -> str:
+        """A counter that moves with the real ratings."""
+        return f"{self.root}changes"
+
+    def recommender(self) -> str:
+        """Hash: the fitted recommender, an ID for this fit, and a stamp of what it was fitted to."""
+        return f"{self.root}recommender"
+
+    def resting(self) -> str:
+        """Exists during the pause after a refit."""
+        return f"{self.root}resting"
+
+    def ranked(self) -> str:
+        """The model and weights under which every stored photo has been placed."""
+        return f"{self.root}ranked"
+
+
+@dataclass(frozen=True)
+class IndexKeys:
+    """One model's similarity index. `search/write.lua` builds the same names from `root`."""
+
+    root: str
+
+    def vectors(self, among: Among) -> str:
+        """Vector set. An element of `scenes` is a crop's number in two digits, then the photo's ID."""
+        return f"{self.root}vectors:{among}"
+
+    def entries(self) -> str:
+        """Hash: what each photo is indexed under."""
+        return f"{self.root}entries"
+
+    def listings(self) -> str:
+        """Hash: each photo's listing."""
+        return f"{self.root}listings"
+
+    def term(self, term: str) -> str:
+        """Sorted set: the photos with a word, in a listing or of a category, by score."""
+        return f"{self.root}term:{term}"
+
+    def group_of(self) -> str:
+        """Hash: the number of each photo's group. A loner has none."""
+        return f"{self.root}group-of"
+
+    def members(self, group: bytes) -> str:
+        """Sorted set: a group's photos by merit. The best is the canonical."""
+        return f"{self.root}members:{group.decode()}"
+
+    def progress(self) -> str:
+        """Hash: `changes` counts writes, `grouped` is the count that the groups reflect, `groups` the last number."""
+        return f"{self.root}progress"
+
+    def pause(self, reason: Literal["busy", "recent", "resting"]) -> str:
+        """Expiring: photos have just changed; groups are not overdue; grouping has had its share of the time."""
+        return f"{self.root}pause:{reason}"
+
+
+@dataclass(frozen=True)
 class Keys:
     prefix: str = ""
 
     def __call__(self, *parts: str) -> str:
-        """A name under this service's prefix. A feature keeps its own names in its `keys` module."""
+        """A name under this service's prefix."""
         return ":".join((f"sl.{self.prefix}" if self.prefix else "sl", *parts))
 
     def origin(self) -> str:
@@ -67,11 +156,11 @@ class Keys:
         """JSON: the revision of the listing's hook, and the type that it gave."""
         return self("business-type", listing)
 
-    def shelf(self, model: str, shelf: str, listing: str, category: str | None = None) -> str:
-        """Sorted set: some of a listing's photos, best first under one model."""
-        return self("shelf", model, shelf, digest(category)[:8] if category else "", listing)
+    def ranked(self, model: str, index: str, listing: str, category: str | None = None) -> str:
+        """Sorted set: some of a listing's photos, best first under one model. `photos/indexes.py` fills it."""
+        return self("shelf", model, index, digest(category)[:8] if category else "", listing)
 
-    def shelved(self, listing: str) -> str:
+    def listing_changes(self, listing: str) -> str:
         """A counter that moves whenever the listing's covers may have to."""
         return self("shelved", listing)
 
@@ -97,3 +186,53 @@ class Keys:
     def api_keys(self) -> str:
         """Hash: what each API key may do, by the key's hash."""
         return self("api-keys")
+
+    def session(self, hashed: str) -> str:
+        """Half of the key of someone who is signed in to the console."""
+        return self("console-session", hashed)
+
+    def listing(self, listing: str) -> str:
+        """JSON: the listing's state, or its tombstone."""
+        return self("listing", "state", listing)
+
+    def listing_index(self, name: str) -> str:
+        """Sorted set of listings: one of `ListingState.places`."""
+        return self("listing", "index", name)
+
+    def listing_totals(self) -> str:
+        """Hash: the sum of `ListingState.totals`."""
+        return self("listing", "totals")
+
+    def term_counts(self) -> str:
+        """Hash: how often each term of a name has been decided to be an event's, and a business's."""
+        return self("listing", "lessons")
+
+    def listing_outbox(self) -> str:
+        """Sorted set: listings whose `listing.decided` Kafka has not confirmed, by its revision."""
+        return self("listing", "outbox")
+
+    def erased_creators(self) -> str:
+        """Sorted set: digests of erased users, by the revision up to which their name is taken off listings."""
+        return self("listing", "erased-creators")
+
+    def spot_layout(self) -> str:
+        """JSON: the cell size and delta that the stored ratings were made with, and their generation."""
+        return self("spots", "layout")
+
+    def spots(self, generation: int) -> SpotKeys:
+        return SpotKeys(self("spots", str(generation), ""))
+
+    def index_versions(self) -> str:
+        """Set: the model versions that have a similarity index."""
+        return self("search", "versions")
+
+    def index_synced(self) -> str:
+        """What the last full comparison with the photos' records was made under. It is lost along with the index."""
+        return self("search", "synced")
+
+    def index_missed(self) -> str:
+        """In the main Redis: a counter that moves when photos change while search is off."""
+        return self("search", "missed")
+
+    def index(self, version: str) -> IndexKeys:
+        return IndexKeys(self("search", "index", version, ""))

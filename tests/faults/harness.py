@@ -15,7 +15,8 @@ import click
 
 from streams.config import Config
 from streams.pipeline import INPUTS
-from streams.services import OUTAGES, Services
+from streams.services import Services
+from streams.storage.redis import OUTAGES
 from tests.faults.cluster import Cluster
 from tests.faults.verifier import snapshot, verify
 from tests.faults.workload import Caller, stories

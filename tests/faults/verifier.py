@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import pygeohash
 
-from streams.search.store import indexed_photos
 from streams.storage.blobs import blob_owner
+from tests.embeddings import indexed_photos
 from tests.support import read_topic
 
 

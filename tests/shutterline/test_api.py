@@ -7,7 +7,7 @@ import pytest
 
 from processors.settings import ImageLimits
 from streams.covers import stage
-from streams.storage.api_keys import SCOPES, create_key, revoke_key
+from streams.storage.api_keys import SCOPES
 from tests.support import analysed, api_client, read_topic, real_photo
 
 PHOTO = real_photo()
@@ -19,11 +19,13 @@ def upload(api, listing="cafe", data=PHOTO, **fields):
 
 
 def store(api, photo, **signals):
-    stage.handle(api.services, [analysed(photo, model=api.services.models.ranking().active.version, **signals)])
+    stage.STAGE.start(api.services).handle(
+        [analysed(photo, model=api.services.models.ranking().active.version, **signals)]
+    )
 
 
 def key(api, *scopes):
-    return {"Authorization": f"Bearer {create_key(api.services, 'test', scopes)[1]}"}
+    return {"Authorization": f"Bearer {api.services.api_keys.create('test', scopes)[1]}"}
 
 
 def assert_problem(answer, status, text):
@@ -150,11 +152,11 @@ def test_positions_users_and_hidden_photos_need_their_scopes(api):
 
 
 def test_keys_are_stored_hashed_and_revoked_at_once(api):
-    made, secret = create_key(api.services, "site", ("read",))
+    made, secret = api.services.api_keys.create("site", ("read",))
     headers = {"Authorization": f"Bearer {secret}"}
     assert secret not in str(api.services.redis.hgetall(api.services.keys.api_keys()))
     assert api.get("/v1/listings", headers=headers).status_code == 200
-    revoke_key(api.services, made.id)
+    api.services.api_keys.revoke(made.id)
     assert_problem(api.get("/v1/listings", headers=headers), 401, "valid key")
 
 

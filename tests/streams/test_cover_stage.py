@@ -11,9 +11,8 @@ from processors.covers import choose_covers
 from processors.errors import Unavailable
 from processors.listings.listing import Listing
 from processors.settings import ScoringSettings
-from shutterline.service.status import photo_totals
 from streams.covers import stage
-from streams.covers.store import stored_covers
+from streams.covers.jobs import rerank
 from streams.events import (
     ListingCreated,
     ListingErased,
@@ -23,6 +22,7 @@ from streams.events import (
     UserErased,
 )
 from streams.photos import jobs
+from streams.photos.queries import photo_totals
 from streams.photos.state import Photo, merge, photo_id
 from streams.services import Services
 from streams.storage.blobs import blob_key
@@ -31,7 +31,7 @@ from tests.support import analysed, read_topic
 
 @pytest.fixture
 def services(services):
-    services.admin.ensure_topics([*stage.COVERS.inputs, *stage.COVERS.outputs])
+    services.admin.ensure_topics([*stage.STAGE.inputs, *stage.STAGE.outputs])
     return services
 
 
@@ -40,11 +40,11 @@ def ready(services, photo, **signals):
 
 
 def handle(services, *events):
-    stage.handle(services, events)
+    stage.STAGE.start(services).handle(events)
 
 
 def covers(services, listing="cafe"):
-    (stored,) = stored_covers(services, [listing])
+    (stored,) = services.covers.load([listing])
     return [cover.id for cover in stored.covers] if stored else []
 
 
@@ -111,7 +111,7 @@ def test_a_replay_does_not_revive_a_deleted_photo_but_a_new_upload_does(services
     first = ready(services, "p", revision=10)
     handle(services, first, PhotoEdited(id="p", revision=11, pinned=True), PhotoDeleted(id="p", revision=12))
     handle(services, first)
-    assert (services.photos.get("p"), covers(services)) == (None, [])
+    assert (services.photos.load(["p"])[0].exists, covers(services)) == (False, [])
     assert b"cafe" in (stored := services.redis.get(services.keys.photo("p"))) and b"judgements" not in stored
     handle(services, ready(services, "p", revision=13))
     assert (covers(services), services.photos.get("p").pinned) == (["p"], False)
@@ -167,9 +167,9 @@ def test_changing_a_weight_ranks_again_without_inference(services):
     handle(services, ready(services, "small", quality=0.9, size=(300, 300)), ready(services, "large", quality=0.8))
     assert covers(services) == ["large", "small"]
     with closing(Services(services.config.model_copy(update={"scoring": ScoringSettings(full_side=300)}))) as changed:
-        stage.start(changed)
+        stage.STAGE.start(changed)
         assert not changed.models.ranking().settled
-        stage.rerank(changed)
+        rerank(changed)
     assert (covers(services), services.models.ranking().settled) == (["small", "large"], True)
 
 

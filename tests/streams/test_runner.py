@@ -11,10 +11,9 @@ from models.runtime import Model
 from processors.errors import Unavailable
 from streams.analyse.stage import ANALYSE
 from streams.runtime.consumer import Progress, stalled
-from streams.runtime.dead_letters import list_letters
 from streams.runtime.jobs import run_if_due
 from streams.runtime.runner import Runner
-from streams.runtime.stage import Job, Stage
+from streams.runtime.stage import Handler, Job, Stage
 from streams.topics import DEAD_LETTERS, PHOTOS_CHANGED, Message
 from tests.support import read_topic, real_photo
 
@@ -23,7 +22,8 @@ from tests.support import read_topic, real_photo
 def run(services):
     services.admin.ensure_topics([DEAD_LETTERS])
 
-    def run(handler, *ids, stopping=None):
+    def run(function, *ids, stopping=None):
+        handler = type("Test", (Handler,), {"handle": staticmethod(function)})()
         runner = Runner(services, Stage("test", (PHOTOS_CHANGED,), lambda _: handler), stopping or threading.Event())
         return runner.process([Message(PHOTOS_CHANGED.name, None, json.dumps({"id": i}).encode(), 1) for i in ids])
 
@@ -39,7 +39,7 @@ def test_an_outage_is_waited_out_and_buries_nothing(run, services):
         handled.extend(event.id for event in events)
 
     assert run(handler, "a", "b")
-    assert (handled, list_letters(services)) == (["a", "b"], [])
+    assert (handled, services.dead_letters.page()[0]) == (["a", "b"], [])
 
 
 def test_an_event_that_always_fails_is_buried_alone_and_once(run, services):
@@ -52,7 +52,10 @@ def test_an_event_that_always_fails_is_buried_alone_and_once(run, services):
 
     for _ in range(2):
         assert run(handler, "a", "poison", "b")
-    assert (handled, [letter.reason for letter in list_letters(services)]) == ({"a", "b"}, ["ZeroDivisionError: a bug"])
+    assert (handled, [letter.reason for letter in services.dead_letters.page()[0]]) == (
+        {"a", "b"},
+        ["ZeroDivisionError: a bug"],
+    )
 
 
 def test_a_stop_during_an_outage_leaves_the_batch_unacknowledged(run):
@@ -67,7 +70,7 @@ def test_a_stop_during_an_outage_leaves_the_batch_unacknowledged(run):
 
 def test_a_batch_is_done_again_if_redis_restarted_under_it(run, services, monkeypatch):
     calls = []
-    monkeypatch.setattr(services, "redis_run", lambda: "an earlier run")
+    monkeypatch.setattr(services.redis, "run_id", lambda: "an earlier run")
     assert run(calls.append, "a")
     assert len(calls) == 2
 
@@ -80,7 +83,7 @@ def test_an_upload_that_the_model_cannot_judge_still_gets_a_final_status(api, mo
     assert runner.process([Message("photos.uploaded", None, json.dumps(event).encode(), 1)])
     ((_, result),) = read_topic(api.services, "photos.analysed")
     assert (result["status"], result["reason"][:10]) == ("failed", "ValueError")
-    assert [letter.photo for letter in list_letters(api.services)] == [photo]
+    assert [letter.photo for letter in api.services.dead_letters.page()[0]] == [photo]
 
 
 def test_a_job_runs_once_however_many_replicas_ask(services):

@@ -7,12 +7,12 @@ from pydantic import Field
 from processors.errors import NotFound
 from processors.record import Record
 from processors.search.words import label_of
-from shutterline.queries import MAX_PAGE, photo_view
+from shutterline.service.search.hits import MAX_HITS, Search, VisibleIndex
 from shutterline.service.search.matches import rounded
-from shutterline.service.search.query import MAX_HITS, Filters, PictureQuery, Question, View
-from shutterline.service.views import StoredPhotoView
+from shutterline.service.search.query import Filters, PictureQuery, embed_query, stored_judgement
+from shutterline.service.views import MAX_PAGE, StoredPhotoView, photo_view
+from streams import metrics
 from streams.photos.state import Photo
-from streams.search import metrics
 from streams.search.queries import Hit, groups_of, members_of
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
@@ -51,54 +51,55 @@ class MemberQuery(Filters):
 
 def search_groups(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Groups:
     """The groups that the matching photos belong to. A listing or a category also narrows each group's members."""
-    question = Question(services, caller, query, picture)
+    view = VisibleIndex(services, caller)
+    found = Search(view, embed_query(services, view.index, query, picture, caller))
     groups: list[Group] = []
     seen: set[bytes | str] = set()
     with metrics.SEARCH_SECONDS.labels("groups").time():
-        for hits in question.hits(spare=8):
+        for hits in found.hits(spare=8):
             leads = []
-            for hit, number in zip(hits, groups_of(question.index, [hit.photo for hit in hits]), strict=True):
+            for hit, number in zip(hits, groups_of(view.index, [hit.photo for hit in hits]), strict=True):
                 if (number or hit.photo) not in seen:
                     seen.add(number or hit.photo)
                     leads.append((hit, number))
             while leads and (wanted := query.limit - len(groups)):
-                groups += _read(question, leads[:wanted], query.terms, 0, PREVIEW)
+                groups += _read(view, leads[:wanted], query.terms, 0, PREVIEW)
                 leads = leads[wanted:]
             if len(groups) == query.limit:
                 break
-    return Groups(model_version=question.version, groups=groups, note=None if groups else question.why_nothing())
+    return Groups(model_version=view.version, groups=groups, note=None if groups else found.why_nothing())
 
 
 def group_of(services: Services, caller: ApiKey, photo_id: str, query: MemberQuery) -> Group:
     """A page of the group that holds a photo. Groups have no IDs, since each regrouping may change them."""
-    view = View(services, caller)
-    view.judged(photo_id)
+    view = VisibleIndex(services, caller)
+    stored_judgement(services, view.index, photo_id, caller)
     (number,) = groups_of(view.index, [photo_id])
     if found := _read(view, [(Hit(photo_id), number)], query.terms, query.offset, query.limit):
         return found[0]
     raise NotFound("No photo of this group is searchable under these filters, or it is not indexed yet.")
 
 
-def _rosters(
-    view: View, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], wanted: int
+def _members(
+    view: VisibleIndex, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], wanted: int
 ) -> tuple[list[tuple[list[str], int]], set[str]]:
     """Each group's first members and its stored size, and which of those members are searchable."""
     extra = COUNTED
     while True:
         stored = iter(members_of(view.index, [number for _, number in leads if number], terms, wanted + extra))
-        rosters = [next(stored) if number else ([hit.photo], 1) for hit, number in leads]
-        allowed = view.searchable([photo for members, _ in rosters for photo in members])
+        stored_groups = [next(stored) if number else ([hit.photo], 1) for hit, number in leads]
+        allowed = view.searchable([photo for members, _ in stored_groups for photo in members])
         # An unsearchable listing may have filled the top of a group.
-        short = (len(members) < size and len(allowed.intersection(members)) < wanted for members, size in rosters)
+        short = (len(members) < size and len(allowed.intersection(members)) < wanted for members, size in stored_groups)
         if extra >= MAX_HITS or not any(short):
-            return rosters, allowed
+            return stored_groups, allowed
         extra *= 10
 
 
 def _read(
-    view: View, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], offset: int, limit: int
+    view: VisibleIndex, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], offset: int, limit: int
 ) -> list[Group]:
-    rosters, allowed = _rosters(view, leads, terms, offset + limit)
+    stored_groups, allowed = _members(view, leads, terms, offset + limit)
 
     def needed(members: list[str]) -> tuple[list[str], list[str]]:
         kept = [photo for photo in members if photo in allowed]
@@ -106,12 +107,14 @@ def _read(
 
     # The index may be a moment behind the records, so replace members until all that are needed can be shown.
     photos: dict[str, Photo] = {}
-    while unread := {photo for members, _ in rosters for part in needed(members) for photo in part} - photos.keys():
+    while (
+        unread := {photo for members, _ in stored_groups for part in needed(members) for photo in part} - photos.keys()
+    ):
         photos |= view.shown(list(unread))
         allowed -= unread - photos.keys()
 
     groups = []
-    for (hit, _), (members, stored_size) in zip(leads, rosters, strict=True):
+    for (hit, _), (members, stored_size) in zip(leads, stored_groups, strict=True):
         leading, page = needed(members)
         if leading:
             views = {photo: photo_view(photos[photo], view.ranking, view.caller) for photo in {leading[0], *page}}

@@ -3,11 +3,11 @@
 from processors.images.fingerprint import is_near_duplicate
 from processors.record import Record
 from processors.search.regions import Box, scene_box
-from shutterline.queries import photo_view
-from shutterline.service.search.query import MAX_RESULTS, PictureQuery, Question, View
-from shutterline.service.views import StoredPhotoView
+from shutterline.service.search.hits import Search, VisibleIndex
+from shutterline.service.search.query import MAX_RESULTS, PictureQuery, embed_query, stored_judgement
+from shutterline.service.views import StoredPhotoView, photo_view
+from streams import metrics
 from streams.photos.state import Photo
-from streams.search import metrics
 from streams.search.queries import Hit, by_vector
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
@@ -33,7 +33,7 @@ def rounded(similarity: float | None) -> float | None:
     return None if similarity is None else round(min(similarity, 1), 4)
 
 
-def _match(view: View, hit: Hit, photo: Photo) -> Match:
+def _match(view: VisibleIndex, hit: Hit, photo: Photo) -> Match:
     facts = photo.facts
     region = scene_box(hit.region, facts.width, facts.height) if facts and hit.region is not None else None
     shown = photo_view(photo, view.ranking, view.caller)
@@ -42,29 +42,30 @@ def _match(view: View, hit: Hit, photo: Photo) -> Match:
 
 def search(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Matches:
     """A stored photo is never among its own matches, and a product with several pictures comes once."""
-    question = Question(services, caller, query, picture)
-    own, limit = question.query.photo, query.limit
+    view = VisibleIndex(services, caller)
+    found = Search(view, embed_query(services, view.index, query, picture, caller))
+    own, limit = found.query.photo, query.limit
     matches: dict[tuple[str, str], Match] = {}
     with metrics.SEARCH_SECONDS.labels(query.find).time():
-        for hits in question.hits():
+        for hits in found.hits():
             while hits and (wanted := limit - len(matches)):
                 some, hits = hits[:wanted], hits[wanted:]
-                shown = question.shown([hit.photo for hit in some if hit.photo != own])
+                shown = view.shown([hit.photo for hit in some if hit.photo != own])
                 for hit in some:
                     if photo := shown.get(hit.photo):
                         product = photo.upload.product_id if query.find in ("products", "style") else None
                         key = ("product", product) if product else ("photo", photo.id)
-                        matches.setdefault(key, _match(question, hit, photo))
+                        matches.setdefault(key, _match(view, hit, photo))
             if len(matches) == limit:
                 break
-    note = None if matches else question.why_nothing()
-    return Matches(model_version=question.version, matches=list(matches.values()), note=note)
+    note = None if matches else found.why_nothing()
+    return Matches(model_version=view.version, matches=list(matches.values()), note=note)
 
 
 def near_duplicates(services: Services, caller: ApiKey, photo_id: str) -> Matches:
     """On any listing, by the same test that keeps them out of one another's covers."""
-    view = View(services, caller)
-    own, judgement = view.judged(photo_id)
+    view = VisibleIndex(services, caller)
+    own, judgement = stored_judgement(services, view.index, photo_id, caller)
     hits = [hit for hit in by_vector(view.index, judgement.vector, MAX_RESULTS + 1) if hit.photo != own.id]
     shown = view.shown([hit.photo for hit in hits])
 

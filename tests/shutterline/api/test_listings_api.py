@@ -4,7 +4,6 @@ from processors.listings.rows import read_listings
 from shutterline.client import Client
 from shutterline.offline.scan import Scan
 from streams.listings.stage import STAGE
-from streams.storage.api_keys import create_key
 from streams.topics import LISTINGS_CREATED, Message
 from tests.support import eventually, json_lines, read_topic, shutterline, unique
 
@@ -15,11 +14,11 @@ def work(api):
     """What the worker would do with the hook's events."""
     records = read_topic(api.services, LISTINGS_CREATED.name)
     messages = [Message(LISTINGS_CREATED.name, None, json.dumps(event).encode(), 0) for _, event in records]
-    STAGE.start(api.services)([LISTINGS_CREATED.parse(message) for message in messages])
+    STAGE.start(api.services).handle([LISTINGS_CREATED.parse(message) for message in messages])
 
 
 def key(api, scope):
-    return {"Authorization": f"Bearer {create_key(api.services, f'{scope} key', (scope,))[1]}"}
+    return {"Authorization": f"Bearer {api.services.api_keys.create(f'{scope} key', (scope,))[1]}"}
 
 
 def test_a_listing_goes_from_the_hook_to_a_decision_and_back(api):

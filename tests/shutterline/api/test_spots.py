@@ -4,8 +4,6 @@ from processors.spots.geohash import bounds, cell_of, centre
 from streams.events import PhotoEdited
 from streams.photos.state import photo_id
 from streams.spots import jobs
-from streams.spots.store import update
-from streams.storage.api_keys import create_key
 from tests.support import analysed, eventually, real_photo, shutterline, unique
 
 TOWER, RIVER, HOME = (43.723011, 10.396622), (43.716033, 10.402044), (43.705055, 10.380066)
@@ -28,7 +26,7 @@ def pisa(api):
         *(photo(f"home {number}", "user-a", HOME) for number in range(5)),
     ]
     services.photos.apply([*events, PhotoEdited(id="banned", revision=services.revision(), hidden=True)])
-    update(services, [photo_id(event) for event in events])
+    services.spots.follow([photo_id(event) for event in events])
     jobs.refit(services)
     return api
 
@@ -90,7 +88,7 @@ def test_a_users_ratings_and_recommendations_need_the_personal_scope(pisa):
     assert home == {"cell": cell_of(*HOME, 7), "photos": 5, "value": 5, "unit": 1, "stars": 5}
     assert (virtual["photos"], ratings["total"]) == (0, 18)
     for scope, status in ("read", 403), ("personal", 200):
-        headers = {"Authorization": f"Bearer {create_key(pisa.services, scope, [scope])[1]}"}
+        headers = {"Authorization": f"Bearer {pisa.services.api_keys.create(scope, [scope])[1]}"}
         assert {pisa.get(f"/v1/users/user-a/{part}", headers=headers).status_code for part in ("spots", "ratings")} == {
             status
         }

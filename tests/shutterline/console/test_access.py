@@ -3,7 +3,6 @@
 import pytest
 
 from shutterline import console
-from streams.storage.api_keys import create_key, revoke_key
 from tests.support import ADMIN_KEY, analysed, api_client
 
 OWN_PAGE = {"HX-Request": "true", "Sec-Fetch-Site": "same-origin"}
@@ -30,7 +29,7 @@ def site(make_settings):
 
 def sign_in(site, *scopes, **form):
     site.cookies.clear()
-    key, secret = create_key(site.services, "tester", scopes) if scopes else (None, ADMIN_KEY)
+    key, secret = site.services.api_keys.create("tester", scopes) if scopes else (None, ADMIN_KEY)
     return key, site.post("/sign-in", data={"key": secret} | form)
 
 
@@ -84,7 +83,7 @@ def test_the_key_is_in_neither_the_cookie_nor_redis_and_the_cookie_opens_no_api(
 def test_revoking_the_key_or_signing_out_ends_the_session(site):
     key, _ = sign_in(site, "read")
     assert site.get("/listings").status_code == 200
-    revoke_key(site.services, key.id)
+    site.services.api_keys.revoke(key.id)
     assert site.get("/listings").status_code == 303
 
     sign_in(site)

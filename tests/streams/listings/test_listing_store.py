@@ -8,13 +8,13 @@ import pytest
 
 from processors.errors import Unavailable
 from processors.listings.listing import Listing
-from streams.events import ListingCreated, ListingErased, UserErased
-from streams.listings import review
-from streams.listings.events import LISTINGS_DECIDED, ListingReported, ListingReviewed
+from shutterline.service.listings import listing_views
+from streams.events import ListingCreated, ListingErased, ListingReported, ListingReviewed, UserErased
+from streams.listings.queries import review_page, review_summary, unsearchable
 from streams.listings.stage import STAGE, expire
-from streams.listings.store import Listings
-from streams.listings.visibility import unsearchable
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
+from streams.topics import LISTINGS_DECIDED
 from tests.support import read_topic
 
 NOW = time.time_ns() // 1000 - 1_000_000
@@ -39,7 +39,11 @@ def with_settings(services, **changes):
 
 
 def ids(services, view="waiting"):
-    return [listing.id for listing in review.page(services, view).listings]
+    return [listing.id for listing in review_page(services, view, 0, 50)[0]]
+
+
+def get(services, listing):
+    return listing_views(services, [listing], ApiKey(id="a", name="a", scopes=("admin",))).get(listing)
 
 
 def outputs(services):
@@ -66,7 +70,7 @@ def services(make_settings):
 def handle(services):
     services.admin.ensure_topics(STAGE.outputs)
     handler = STAGE.start(services)
-    return lambda *events: handler(events)
+    return lambda *events: handler.handle(events)
 
 
 def test_the_queue_is_ordered_by_probability_and_hides_nothing(services, handle):
@@ -82,21 +86,21 @@ def test_the_queue_is_ordered_by_probability_and_hides_nothing(services, handle)
 def test_an_update_is_classified_again_and_an_old_one_is_ignored(services, handle):
     handle(created("a", at=1))
     handle(created("a", "Casa Azul Taqueria", at=3), created("a", at=2))
-    assert (review.get(services, "a").name, ids(services, "flagged")) == ("Casa Azul Taqueria", [])
+    assert (get(services, "a").name, ids(services, "flagged")) == ("Casa Azul Taqueria", [])
 
 
 def test_an_address_is_shared_with_others_only(services, handle):
     handle(created("venue", "Casa Azul", address="1 Main St"), created("party", address="1 Main Street"))
     handle(created("alone", address="2 Main St"))
     handle(created("alone", address="2 Main St", at=2))
-    states = Listings(services).load(["party", "alone"])
+    states = services.listings.load(["party", "alone"])
     assert [state.verdict.features["shared_address"] for state in states] == [True, False]
 
 
 @pytest.mark.parametrize(("date", "searchable"), [(None, True), (100, True), (-29, True), (-31, False)])
 def test_a_confirmed_event_is_searchable_until_its_review_period_ends(services, handle, date, searchable):
     handle(created("a", event_date=date and days(date)), reviewed("a", "event"))
-    view = review.get(services, "a")
+    view = get(services, "a")
     assert (view.searchable, not unsearchable(services, ["a"]), outputs(services)[-1]["searchable"]) == (
         searchable,
     ) * 3
@@ -106,7 +110,7 @@ def test_a_confirmed_event_is_searchable_until_its_review_period_ends(services, 
 def test_a_period_that_ended_while_the_service_was_down_is_announced(services, handle, monkeypatch):
     handle(created("a"), reviewed("a", "event"))
     assert not STAGE.jobs[0].due(services)
-    monkeypatch.setattr(Listings, "now", lambda _: int(days(31).timestamp() * 1e6))
+    monkeypatch.setattr(services, "revision", lambda *_: int(days(31).timestamp() * 1e6))
     assert STAGE.jobs[0].due(services)
     expire(services)
     first, last = outputs(services)
@@ -142,18 +146,18 @@ def test_undo_takes_back_the_hiding_the_mistake_and_the_lesson(services, handle)
     assert unsearchable(services, "a") == {"a"}
     handle(reviewed("a", None, at=11), reviewed("a", "event"))
     handle(created("after", "Zorblat Downtown"))
-    before, during, after = (review.get(services, name).event_probability for name in ("before", "during", "after"))
+    before, during, after = (get(services, name).event_probability for name in ("before", "during", "after"))
     assert before == after < during
     assert unsearchable(services, "a") == set()
-    assert review.summary(services).decided == review.summary(services).false_negatives == 0
+    assert review_summary(services).decided == review_summary(services).false_negatives == 0
     assert (outputs(services)[-1]["decision"], outputs(services)[-1]["searchable"]) == (None, True)
 
 
 def test_a_decision_and_its_mistake_survive_updates_and_other_weights(services, handle):
     handle(created("a"), reviewed("a", "business"))
     with with_settings(services, method="bayes") as retrained:
-        Listings(retrained).apply([created("a", "Casa Azul Taqueria", at=20)])
-    assert (review.get(services, "a").decision, ids(services), ids(services, "false_positives")) == (
+        retrained.listings.apply([created("a", "Casa Azul Taqueria", at=20)])
+    assert (get(services, "a").decision, ids(services), ids(services, "false_positives")) == (
         "business",
         [],
         ["a"],
@@ -173,11 +177,11 @@ def test_a_report_queues_a_missed_listing_and_reopens_only_an_earlier_decision(s
 
 def test_the_sample_estimates_misses(services):
     with with_settings(services, sample_rate=0.25) as sampling:
-        Listings(sampling).apply([created(f"shop-{number}", "Harbour Bakery") for number in range(100)])
+        sampling.listings.apply([created(f"shop-{number}", "Harbour Bakery") for number in range(100)])
         drawn = ids(services, "sampled")
-        Listings(sampling).apply([reviewed(drawn[0], "event")])
+        sampling.listings.apply([reviewed(drawn[0], "event")])
     assert 15 < len(drawn) < 35
-    assert (review.summary(services).false_negatives, review.summary(services).estimated_misses) == (1, 4)
+    assert (review_summary(services).false_negatives, review_summary(services).estimated_misses) == (1, 4)
 
 
 def test_erasing_leaves_nothing_and_no_replay_revives_it(services, handle):
@@ -188,9 +192,9 @@ def test_erasing_leaves_nothing_and_no_replay_revives_it(services, handle):
     stored = everything_stored(services)
     assert len(stored) == 1
     assert not any(word in str(stored).lower() for word in ("zorblat", "reviewer-1", "main"))
-    assert (review.get(services, "a"), outputs(services)[-1]["by"]) == (None, None)
+    assert (get(services, "a"), outputs(services)[-1]["by"]) == (None, None)
     handle(created("a", at=30))
-    assert (review.get(services, "a").decision, ids(services)) == (None, ["a"])
+    assert (get(services, "a").decision, ids(services)) == (None, ["a"])
 
 
 def test_an_erased_user_is_taken_off_listings_in_either_order(services, handle):
@@ -198,7 +202,7 @@ def test_an_erased_user_is_taken_off_listings_in_either_order(services, handle):
     handle(UserErased(id="user-1", revision=NOW + 5))
     handle(created("late", creator="user-1"), created("early", creator="user-1"))
     assert "user-1" not in str(everything_stored(services))
-    assert review.summary(services).listings == 2
+    assert review_summary(services).listings == 2
 
 
 def test_order_repeats_and_racing_workers_give_the_same_decisions(make_settings):
@@ -214,8 +218,8 @@ def test_order_repeats_and_racing_workers_give_the_same_decisions(make_settings)
     for seed in range(4):
         with closing(Services(make_settings())) as services, ThreadPoolExecutor(3) as pool:
             shuffled = random.Random(seed).sample(events * 2, 2 * len(events))
-            list(pool.map(Listings(services).apply, ([event] for event in shuffled)))
-            states = [(s.decision, s.searchable, s.reasons) for s in Listings(services).load(list("abcd"))]
+            list(pool.map(services.listings.apply, ([event] for event in shuffled)))
+            states = [(s.decision, s.searchable, s.reasons) for s in services.listings.load(list("abcd"))]
             results.append((states, services.redis.hgetall(services.keys("listing", "lessons"))))
     assert results[0][0] == [("event", True, []), ("business", True, []), (None, True, ["flagged"]), (None, True, [])]
     assert all(result == results[0] for result in results)

@@ -16,7 +16,7 @@ from processors.settings import ScoringSettings, SpotSettings
 from processors.spots.areas import BoundingBox, Circle
 from processors.spots.geohash import cell_of, centres
 from processors.spots.methods import fit
-from processors.spots.ratings import with_virtual
+from processors.spots.ratings import describe, with_virtual
 from streams.config import Config
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
 from streams.photos.state import photo_id
@@ -24,7 +24,7 @@ from streams.services import Services
 from streams.spots import jobs, store
 from streams.spots.queries import find_spots, opening_box, recommend
 from streams.spots.stage import STAGE
-from streams.spots.store import BEST, all_ratings, stored_layout, update, user_ratings
+from streams.spots.state import BEST
 
 TOWER, RIVER, HOME = (43.7230, 10.3966), (43.7160, 10.4020), (43.7050, 10.3800)
 CORNERS = [TOWER, (-16.8, 179.9995), (89.9995, 10), (-90, -180), (0.0001, 0.0001)]
@@ -47,7 +47,7 @@ def site(redis_url):
 
 def send(services, *events):
     services.photos.apply(events)
-    STAGE.start(services)([PhotoChanged(id=photo_id(event)) for event in events])
+    STAGE.start(services).handle([PhotoChanged(id=photo_id(event)) for event in events])
 
 
 def crowd(name, place, size=3):
@@ -60,7 +60,7 @@ def cells(spots):
 
 def dump(services):
     """Everything that the stage has stored, but for its counters and stamps."""
-    redis, root = services.redis, stored_layout(services)[1].root
+    redis, root = services.redis, services.spots.layout()[1].root
     read = {
         b"hash": redis.hgetall,
         b"set": redis.smembers,
@@ -105,7 +105,7 @@ def test_any_order_of_events_with_repeats_gives_the_batch_result(redis_url, hist
     send(at_once, *events)
     for event in shuffled:
         send(streamed, event)
-    assert all_ratings(streamed) == batch_result(at_once)
+    assert streamed.spots.load_all() == batch_result(at_once)
     assert dump(streamed) == dump(at_once)
     send(streamed, *(PhotoDeleted(id=photo, revision=99) for photo in "abcdefgh"))
     assert dump(streamed) == {}
@@ -120,11 +120,11 @@ def test_workers_that_race_on_the_same_photos_count_each_once(site):
     def work(seed):
         ids = random.Random(seed).sample([photo_id(event) for event in events], len(events))
         for start in range(0, len(ids), 20):
-            update(site, ids[start : start + 20])
+            site.spots.follow(ids[start : start + 20])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-    assert all_ratings(site) == batch_result(site)
+    assert site.spots.load_all() == batch_result(site)
 
 
 def test_a_slow_worker_cannot_revive_a_photo_deleted_since_it_read_it(site, monkeypatch):
@@ -137,7 +137,7 @@ def test_a_slow_worker_cannot_revive_a_photo_deleted_since_it_read_it(site, monk
         return place(*arguments)
 
     monkeypatch.setattr(store, "place", overtaken)
-    update(site, ["p"])
+    site.spots.follow(["p"])
     assert dump(site) == {}
 
 
@@ -236,7 +236,7 @@ def test_a_refit_is_due_only_after_a_change_and_a_rest(site):
     send(site, *crowd("t", TOWER))
     assert jobs.refit_is_due(site)
     jobs.refit(site)
-    resting = stored_layout(site)[1].resting()
+    resting = site.spots.layout()[1].resting()
     assert site.redis.delete(resting)
     assert not jobs.refit_is_due(site)
     send(site, *crowd("r", RIVER))
@@ -260,10 +260,10 @@ def test_stored_ratings_keep_their_cell_size_until_a_rebuild(site, redis_url):
     send(site, *crowd("t", TOWER))
     changed = connect(redis_url, site.config.prefix, precision=6, delta=1500)
     send(changed, *crowd("r", RIVER))
-    assert all_ratings(changed) == batch_result(site)
-    old = stored_layout(site)[1].root
+    assert changed.spots.load_all() == batch_result(site)
+    old = site.spots.layout()[1].root
     jobs.rebuild(changed)
-    assert all_ratings(site) == batch_result(site, delta=1500, precision=6)
-    assert {len(rating.cell) for rating in user_ratings(site, "t-user0")} == {6}
+    assert site.spots.load_all() == batch_result(site, delta=1500, precision=6)
+    assert {len(rating.cell) for rating in describe(*site.spots.load(["t-user0"])[0])} == {6}
     assert not list(site.redis.scan_iter(f"{old}*", count=10_000))
     changed.close()

@@ -1,0 +1,109 @@
+"""The photos in the index that answer a query, best first."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from processors.search.regions import SCENE_CROPS
+from processors.search.words import words_of
+from shutterline.service.search.query import EmbeddedQuery
+from streams.listings.queries import unsearchable
+from streams.photos.state import Photo
+from streams.search.queries import Hit, by_terms, by_vector, count_vectors, listings_of
+from streams.search.state import category_term, word_term
+from streams.services import Services
+from streams.storage.api_keys import ApiKey
+from streams.storage.keys import Among
+
+MAX_HITS = 4000
+"""How far down the ranking an answer looks, past photos that it must leave out or has grouped already."""
+
+
+class VisibleIndex:
+    """The active model's index, without the photos that search must leave out."""
+
+    def __init__(self, services: Services, caller: ApiKey) -> None:
+        self.services, self.caller = services, caller
+        self.ranking = services.models.ranking()
+        self.index = services.search.index(self.ranking.active)
+        self.version = self.ranking.active.version
+
+    def searchable(self, ids: Sequence[str]) -> set[str]:
+        """By the index alone, which is quick and may be a moment behind."""
+        listings = listings_of(self.index, ids)
+        barred = unsearchable(self.services, filter(None, listings))
+        return {photo for photo, listing in zip(ids, listings, strict=True) if listing and listing not in barred}
+
+    def shown(self, ids: Sequence[str]) -> dict[str, Photo]:
+        """By their records, so that a photo is gone as soon as it is hidden or deleted."""
+        photos = [photo for photo in self.services.photos.load(ids) if self.index.judgement(photo)]
+        barred = unsearchable(self.services, (photo.upload.listing for photo in photos))
+        return {photo.id: photo for photo in photos if photo.upload.listing not in barred}
+
+
+class Search:
+    def __init__(self, visible: VisibleIndex, embedded: EmbeddedQuery) -> None:
+        self.visible, self.services, self.index = visible, visible.services, visible.index
+        self.query, self.text, self.stored, self.judgement = embedded
+
+    @cached_property
+    def _text_vector(self) -> NDArray[np.float32] | None:
+        if not (self.text and self.index.manifest.text_tower):
+            return None
+        vector: NDArray[np.float32] = self.services.models.open(self.index.model).embed_text([self.text])[0]
+        return vector
+
+    @cached_property
+    def _scope(self) -> tuple[Among, str | None]:
+        """The vector set to search, and a term to avoid."""
+        if self.query.find != "style":
+            return self.query.find, None
+        assert self.judgement
+        own, like = self.query.own_category, self.stored
+        if not own and (like is None or self.query.box or like.upload.kind == "scene"):
+            among: Among = "products" if self.query.box or like else "photos"
+            nearest = by_vector(self.index, self.judgement.vector, 1, among)
+            like = next((p for p in self.services.photos.load([hit.photo for hit in nearest]) if p.exists), None)
+        if own := own or (like.upload.product_category if like else None):
+            return "products", category_term(own)
+        return "photos", category_term(self.judgement.category)
+
+    def _ranked(self, count: int, least: int) -> list[Hit]:
+        terms = self.query.terms
+        if self.judgement:
+            among, without = self._scope
+            return by_vector(self.index, self.judgement.vector, count, among, terms, without, least)
+        words = [word_term(word) for word in words_of(self.text)]
+        hits = by_terms(self.index, terms + words, count) if words or not self.text else []
+        if len(hits) < count and self._text_vector is not None:
+            hits += by_vector(self.index, self._text_vector, count, "photos", terms, least=least)
+        return hits
+
+    def hits(self, spare: int = 1) -> Iterator[list[Hit]]:
+        """Searchable photos, best first and once each: `spare` times the limit, then more until none are left."""
+        least = (self.query.limit + 4) * (SCENE_CROPS // 2 if self.query.find == "scenes" else 1)
+        count, seen = max(least, spare * self.query.limit), set[str]()
+        while True:
+            ranked, fresh = self._ranked(count, least), []
+            for hit in ranked:
+                if hit.photo not in seen:
+                    seen.add(hit.photo)
+                    fresh.append(hit)
+            searchable = self.visible.searchable([hit.photo for hit in fresh])
+            yield [hit for hit in fresh if hit.photo in searchable]
+            least += len(fresh) - len(searchable)
+            if count >= MAX_HITS or (len(ranked) < count and len(searchable) == len(fresh)):
+                return
+            count = min(max(8 * count, least), MAX_HITS)
+
+    def why_nothing(self) -> str:
+        if not len(self.index):
+            return "The index is empty. Photos appear in it seconds after they are ready."
+        among = self._scope[0]
+        if among != "photos" and not count_vectors(self.index, among):
+            return f"No {among} are indexed. Upload some with kind={'scene' if among == 'scenes' else 'iconic'}."
+        if self.text and self._text_vector is None:
+            return "No caption, tag or category has all these words. The accurate model also searches the pixels."
+        return "No photo matches."

@@ -1,0 +1,55 @@
+"""The first half of the `covers` stage: merge each event into its photo's record, and tell the other stages."""
+
+import time
+from collections.abc import Sequence
+
+from streams import metrics
+from streams.events import MICROSECONDS, Event, ListingErased, PhotoChanged, RescoreRequested, UserErased
+from streams.photos.queries import ACTIVITY_STEP
+from streams.photos.state import Photo, PhotoEvent
+from streams.photos.store import Owner
+from streams.services import Services
+from streams.topics import PHOTOS_BACKFILL, PHOTOS_CHANGED, PHOTOS_EDITED
+
+ACTIVITY_SECONDS = 3600
+
+
+def record(services: Services, events: Sequence[Event]) -> list[tuple[Photo, Photo]]:
+    """Returns each photo that the events name, as it was and as it is."""
+    for event in events:
+        if isinstance(event, ListingErased | UserErased):
+            owner: Owner = "user" if isinstance(event, UserErased) else "listing"
+            # Each deletion is an event of its own, so that it reaches every stage whenever this one dies.
+            for deletions in services.photos.erase(owner, event.id, event.revision):
+                services.publisher.send(PHOTOS_EDITED, deletions)
+    return services.photos.apply([event for event in events if isinstance(event, PhotoEvent)])
+
+
+def announce(services: Services, changes: Sequence[tuple[Photo, Photo]]) -> None:
+    photos = [photo for _, photo in changes]
+    _note_activity(services, [new for old, new in changes if new.analysis and _analysed(old) != _analysed(new)])
+    services.publisher.send(PHOTOS_CHANGED, [PhotoChanged(id=photo.id) for photo in photos])
+
+    # A photo that was being analysed as a rescore began has missed the new model.
+    versions = services.models.ranking().versions
+    behind = [photo for photo in photos if photo.ready and not all(map(photo.judgement, versions))]
+    services.publisher.send(PHOTOS_BACKFILL, [RescoreRequested(id=p.id, revision=p.upload.revision) for p in behind])
+
+
+def _analysed(photo: Photo) -> int:
+    return photo.analysis.upload.revision if photo.analysis else 0
+
+
+def _note_activity(services: Services, finished: Sequence[Photo]) -> None:
+    if not finished:
+        return
+    now = time.time()
+    waits = [max(0.0, now - photo.upload.revision / MICROSECONDS) for photo in finished]
+    for wait in waits:
+        metrics.END_TO_END_SECONDS.observe(wait)
+    key = services.keys.activity(int(now) // ACTIVITY_STEP * ACTIVITY_STEP)
+    pipe = services.redis.pipeline()
+    pipe.hincrby(key, "photos", len(waits))
+    pipe.hincrbyfloat(key, "seconds", sum(waits))
+    pipe.expire(key, ACTIVITY_SECONDS)
+    pipe.execute()

@@ -1,0 +1,77 @@
+"""Background work: comparing the whole index with the photos' records, and starting a regrouping."""
+
+from collections.abc import Callable, Mapping
+
+import structlog
+from more_itertools import chunked
+
+from streams.analyse.models import Ranking
+from streams.runtime.stage import Job
+from streams.search.regroup import regroup_in_child, regroup_is_due
+from streams.search.state import Entry
+from streams.search.store import Index, SearchOff
+from streams.services import Services
+from streams.storage.blobs import MissingBlob
+from streams.storage.keys import digest
+from streams.storage.redis import PAGE
+
+
+def _sync_stamp(services: Services) -> bytes:
+    """No photo is announced by a rescore, new weights, a restore, a spell with search off or a restart of its Redis."""
+    ranking = services.models.ranking()
+    run = services.search.redis.run_id() if services.config.search.redis else ""
+    missed = services.redis.get(services.keys.index_missed())
+    origin = services.redis.hmget(services.keys.origin(), ["revision", "restored"])
+    return digest(repr((ranking.versions, ranking.scoring.model_dump_json(), missed, origin, run))).encode()
+
+
+def sync_is_due(services: Services) -> bool:
+    return _sync_stamp(services) != services.search.redis.get(services.keys.index_synced())
+
+
+def sync(services: Services) -> None:
+    """Compare every photo with the index, and drop the indexes of models that are no longer in use."""
+    redis, keys = services.search.redis, services.keys
+    stamp, ranking = _sync_stamp(services), services.models.ranking()
+    redis.unlink(keys.index_synced())
+    for version in {name.decode() for name in redis.smembers(keys.index_versions())} - set(ranking.versions):
+        redis.unlink_under(keys.index(version).root)
+        redis.srem(keys.index_versions(), version)
+
+    for index in map(services.search.index, ranking.models):
+        for ids in services.photos.scan_ids():
+            entries = (Entry.model_validate_json(e) if e else None for e in redis.hmget(index.keys.entries(), ids))
+            _repair(services, index, dict(zip(ids, entries, strict=True)), ranking)
+        for stored in chunked(index.scan(), PAGE):
+            _repair(services, index, dict(stored), ranking)
+    redis.set(keys.index_synced(), stamp)
+
+
+def _repair(services: Services, index: Index, stored: Mapping[str, Entry | None], ranking: Ranking) -> None:
+    wrong = [
+        photo.id for photo in services.photos.load(list(stored)) if stored[photo.id] != index.entry(photo, ranking)
+    ]
+    try:
+        services.search.follow(wrong)
+    except MissingBlob:
+        for photo in wrong:
+            try:
+                services.search.follow([photo])
+            except MissingBlob:
+                structlog.get_logger().warning("A scene has no rendition, so it is not indexed.", photo=photo)
+
+
+def _if_on(due: Callable[[Services], bool]) -> Callable[[Services], bool]:
+    def check(services: Services) -> bool:
+        try:
+            return due(services)
+        except SearchOff:
+            return False
+
+    return check
+
+
+JOBS = (
+    Job("index-sync", 5, sync, _if_on(sync_is_due)),
+    Job("index-regroup", 2, regroup_in_child, _if_on(regroup_is_due)),
+)
