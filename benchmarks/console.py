@@ -8,12 +8,12 @@ from contextlib import closing
 import click
 import httpx
 import numpy as np
+from more_itertools import chunked
 
 from processors.judgement import CATEGORIES, pack_embedding
 from shutterline.client import Client
 from shutterline.demo.photos import showcase
 from shutterline.output import print_table
-from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
 from streams.services import Services
 
@@ -35,8 +35,8 @@ def fill(services: Services, like: str, count: int) -> None:
             "judgements": (judgement.model_copy(update=signals),),
         }
 
-    for start in range(0, count, 200):
-        services.photos.apply([analysis.model_copy(update=copy(n)) for n in range(start, min(start + 200, count))])
+    for numbers in chunked(range(count), 200):
+        services.photos.apply([analysis.model_copy(update=copy(number)) for number in numbers])
 
 
 @click.command(help=__doc__)
@@ -45,8 +45,7 @@ def fill(services: Services, like: str, count: int) -> None:
 def main(photos: int, rounds: int) -> None:
     own = {"SHUTTERLINE_PREFIX": f"console-{time.time_ns()}", "SHUTTERLINE_BLOBS": "", "SHUTTERLINE_API_KEY": ""}
     with tempfile.TemporaryDirectory() as folder, Stack(folder, settings=own) as stack:
-        names = ("kafka", "redis", "blobs", "prefix", "api_key", "url")
-        settings = load_settings(**{name: stack.settings[f"SHUTTERLINE_{name.upper()}"] for name in names})
+        settings = stack.client_settings()
         with closing(Client(settings)) as client, closing(Services(settings)) as services:
             source = next(showcase()).source
             assert isinstance(source, bytes)

@@ -5,7 +5,6 @@ write the reference's ResNet-50. With --device cpu it runs anywhere, which check
 """
 
 import multiprocessing
-import subprocess
 import sys
 import tempfile
 import time
@@ -80,17 +79,13 @@ def agreement(bundle: Bundle, address: str, files: list[str]) -> dict[str, str]:
 
 def reference(folder: Path, device: str, files: list[str], threads: int, seconds: float) -> str:
     """It runs in an environment of its own, since the two builds of ONNX Runtime cannot share one."""
-    import timm
-    import torch
+    from benchmarks import speed  # not at the top, where every client process would import the service
 
-    network = timm.create_model("resnet50").eval()  # random weights take as long as trained ones
-    example, path = torch.zeros(PHOTOS_A_CALL, 3, 224, 224), folder / "resnet50.onnx"
-    torch.onnx.export(network, (example,), path, input_names=["image"], verbose=False)
+    speed.write_resnet(folder, PHOTOS_A_CALL, pretrained=False)  # random weights take as long as trained ones
     packages = [runtime_package(device == "gpu"), f"pyvips[binary]=={version('pyvips')}"]
     command = [sys.executable, "-m", "uv", "run", "--quiet", "--no-project", "--isolated", "--python", sys.executable]
     command += [f"--with={package}" for package in packages]
-    command += [str(Path(__file__).with_name("gpu_reference.py")), str(path), device, str(threads), str(seconds)]
-    return f"{float(subprocess.check_output(command, input=chr(0).join(files), text=True)):,.1f} photos/s"
+    return f"{speed.reference(command, folder, device, threads, seconds, files):,.1f} photos/s"
 
 
 @click.command(help=__doc__)

@@ -3,7 +3,7 @@
 import click
 
 from benchmarks.load import throwaway_service
-from benchmarks.sizing import cpu_seconds, processes
+from benchmarks.sizing import cpu_seconds, megabytes
 from shutterline.output import print_table
 from tests.faults.workload import pictures
 
@@ -22,13 +22,12 @@ def main(photos: int, steps: int) -> None:
             before = cpu_seconds(load.stack)
             load.run(lambda n: load.upload(listing.format(n // 50), small[n % len(small)], n), numbers)
             load.drain()
-            spent = sum(now - before[name] for name, now in cpu_seconds(load.stack).items() if name != "supervisor")
+            spent = sum(used for name, used in cpu_seconds(load.stack, before).items() if name != "supervisor")
             return 1000 * spent / len(numbers)
 
         def note(size: str, cost: float, listing: str) -> None:
-            held = {name: sum(p.memory_info().rss for p in group) for name, group in processes(load.stack).items()}
-            read = load.median_ms(f"/v1/listings/{listing}/covers")
-            rows.append([size, f"{cost:.1f}", f"{read:.1f}", *(f"{held[name] / 1e6:.0f}" for name in WATCHED)])
+            held, read = megabytes(load.stack), load.median_ms(f"/v1/listings/{listing}/covers")
+            rows.append([size, f"{cost:.1f}", f"{read:.1f}", *(f"{held[name]:.0f}" for name in WATCHED)])
             click.echo(" ".join(rows[-1]), err=True)
 
         note("50", pour(range(1000), "small-{}"), "small-0")

@@ -16,6 +16,7 @@ from random import Random
 from string import ascii_lowercase
 
 import click
+from more_itertools import chunked
 
 from models.training.listings.examples import EVENT_LIKE, OCCASIONS, written_names
 from processors.listings.classifier import Classifier
@@ -60,8 +61,8 @@ def store_speed(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder, local_redis(Path(folder)) as url:
         services = Services(Config(redis=url))
         store, empty, started = services.listings, services.redis.info()["used_memory"], time.process_time()
-        for start in range(0, len(events), 256):
-            store.apply(events[start : start + 256])
+        for batch in chunked(events, 256):
+            store.apply(batch)
         rate = len(events) / (time.process_time() - started)
         size = (services.redis.info()["used_memory"] - empty) / len(events)
     print(f"{rate:,.0f} listings stored a CPU second of the worker; {size:,.0f} bytes of Redis each")

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
-from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
 from streams.photos.queries import photo_totals
 from streams.pipeline import INPUTS
 from streams.services import Services
 
 UPLOADERS = 4
+LOCAL = dict.fromkeys(["SHUTTERLINE_KAFKA", "SHUTTERLINE_REDIS", "SHUTTERLINE_BLOBS"], "")
 
 
 def distinct(jpeg: bytes, number: int) -> list[bytes | memoryview]:
@@ -76,9 +76,9 @@ class Load:
 @contextmanager
 def throwaway_service() -> Iterator[Load]:
     """What `shutterline up` runs, with its default settings and durability."""
-    names = ("kafka", "redis", "blobs")
-    local = {f"SHUTTERLINE_{name.upper()}": "" for name in names}
-    with tempfile.TemporaryDirectory() as folder, Stack(folder, settings=local) as stack:
-        servers = {name: stack.settings[variable] for name, variable in zip(names, local, strict=True)}
-        with closing(Services(load_settings(**servers))) as services:
-            yield Load(stack, services)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Stack(folder, settings=LOCAL) as stack,
+        closing(Services(stack.client_settings())) as services,
+    ):
+        yield Load(stack, services)

@@ -16,21 +16,21 @@ import click
 import numpy as np
 
 from models.bundle import load_bundle
-from models.evaluation.pairs import Pair, Shot, catalogue
+from models.evaluation.pairs import ImageRef, Pair, catalogue
 from models.evaluation.recall import rank_products
 from models.training.embedding.features import Backbone
 from models.training.embedding.metric import Recipe, fit, steps_for
-from models.training.embedding.train import MOST_ICONIC_VIEWS, VIEWS, Views, examples_of, look
+from models.training.embedding.train import MOST_ICONIC_VIEWS, VIEWS, Views, examples_of, extract_views
 from processors.search.graph import Vectors, unit
 
 
 def read_split(dataset: Path, split: str) -> list[Pair]:
     with (dataset / "classes.csv").open() as classes, (dataset / f"{split}.txt").open() as photos:
-        products = {row[1]: row for row in csv.reader(classes)}
+        products = {row[1]: [*row[:4], row[4][1:]] for row in csv.reader(classes)}
         rows = [(file, products[number]) for file, number, _ in csv.reader(photos, skipinitialspace=True)]
     return [
-        Pair(scene=Shot(file=dataset / file), iconic=Shot(file=dataset / row[4][1:]), product=row[0], category=row[2])
-        for file, row in rows
+        Pair(scene=ImageRef(file=dataset / file), iconic=ImageRef(file=dataset / iconic), product=name, category=kind)
+        for file, (name, _, kind, _, iconic) in rows
     ]
 
 
@@ -42,11 +42,11 @@ def main(dataset: Path, split: str, model: str) -> None:
     pairs, checks = read_split(dataset, "train"), read_split(dataset, split)
     backbone = Backbone(load_bundle(model))
     size = backbone.bundle.manifest.embedding_size
-    shots, products = zip(*catalogue(pairs), strict=True)
+    refs, products = zip(*catalogue(pairs), strict=True)
     # The steps of `train embedding`, but with the pictures read once for all three runs.
-    iconics = look(backbone, shots, MOST_ICONIC_VIEWS, True)
-    scenes = look(backbone, [pair.scene for pair in pairs], VIEWS, False)
-    checked = look(backbone, [pair.scene for pair in checks], 1, False)[:, 0]
+    iconics = extract_views(backbone, refs, MOST_ICONIC_VIEWS, True)
+    scenes = extract_views(backbone, [pair.scene for pair in pairs], VIEWS, False)
+    checked = extract_views(backbone, [pair.scene for pair in checks], 1, False)[:, 0]
     print(f"{backbone.bundle.version}: {time.process_time():.0f} s of CPU to read the pictures")
 
     def report(name: str, embed: Callable[[Views], Vectors], among: Collection[str]) -> None:
@@ -57,7 +57,7 @@ def main(dataset: Path, split: str, model: str) -> None:
 
     def trained(loss: Any, without: Collection[str] = ()) -> Callable[[Views], Vectors]:
         kept = [pair.product not in without for pair in pairs]
-        examples = examples_of(list(compress(pairs, kept)), scenes[kept], shots, iconics, size)
+        examples = examples_of(list(compress(pairs, kept)), scenes[kept], refs, iconics, size)
         return fit(examples, Recipe(loss=loss, steps=steps_for(sum(kept)))).embed
 
     def untrained(rows: Views) -> Vectors:

@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 import numpy as np
+from more_itertools import chunked
 from numpy.typing import NDArray
 
 from models.bundle import load_bundle
@@ -122,7 +123,7 @@ def fill(services: Services, photos: int) -> tuple[Vectors, NDArray[np.int64]]:
     index = services.search.index()
     vectors, subjects = synthetic(photos, index.manifest.embedding_size)
     packed = [pack_embedding(vector) for vector in vectors]
-    batches = [range(at, min(at + STAGE.batch_size, photos)) for at in range(0, photos, STAGE.batch_size)]
+    batches = list(chunked(range(photos), STAGE.batch_size))
     if not len(index):
         for batch in batches:
             services.photos.apply([analysed(at, int(subjects[at]), packed[at], index.model.version) for at in batch])
@@ -170,7 +171,7 @@ def answers(photos: int, queries: int, redis: str | None) -> None:
             cells = []
             for answer in search, search_groups:
                 calls = [partial(answer, services, caller, Query(**fields(at), limit=10)) for at in picks]
-                cells += [f"{median:.1f}, {tail:.1f}" for median, tail in _timed(services, calls)]
+                cells += [f"{median:.1f}, {tail:.1f}" for median, tail in latencies(services, calls)]
             print(f"{name:32}" + "".join(f"{cell:>14}" for cell in cells))
 
         for name, allowed in ("", np.ones(photos, bool)), ("drink", subjects % 10 == CATEGORIES.index("drink")):
@@ -182,7 +183,8 @@ def answers(photos: int, queries: int, redis: str | None) -> None:
             print(f"Recall at 10 against exact search, among {name or 'all'} photos: {found / (10 * queries):.3f}")
 
 
-def _timed(services: Services, calls: list[Any]) -> NDArray[np.float64]:
+def latencies(services: Services, calls: list[Any]) -> NDArray[np.float64]:
+    """Milliseconds up to each answer's JSON. Rows are wall and CPU time, columns the median and 95th percentile."""
     spent = []
     for call in calls:
         cpu, wall = cpu_seconds(services), time.perf_counter()

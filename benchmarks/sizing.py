@@ -15,11 +15,10 @@ import click
 import httpx
 import psutil
 
+from benchmarks.load import LOCAL, Load
 from shutterline.offline.files import find_photos
 from shutterline.output import print_table
-from shutterline.settings import load_settings
 from shutterline.stack.supervisor import Stack
-from streams.pipeline import INPUTS
 from streams.services import Services
 
 WARM_UP = 40
@@ -30,21 +29,24 @@ def processes(stack: Stack) -> dict[str, list[psutil.Process]]:
     return found | {"decoders": found["worker"][0].children(recursive=True), "supervisor": [psutil.Process()]}
 
 
-def cpu_seconds(stack: Stack) -> dict[str, float]:
-    """Children that have ended count too, but not the supervisor's."""
+def cpu_seconds(stack: Stack, since: dict[str, float] | None = None) -> dict[str, float]:
+    """Each part's CPU time, less an earlier reading. Children that have ended count too, but not the supervisor's."""
     return {
-        name: sum(sum(process.cpu_times()[: 2 if name == "supervisor" else 4]) for process in group)
+        name: sum(sum(p.cpu_times()[: 2 if name == "supervisor" else 4]) for p in group) - (since[name] if since else 0)
         for name, group in processes(stack).items()
     }
+
+
+def megabytes(stack: Stack) -> dict[str, float]:
+    return {name: sum(p.memory_info().rss for p in group) / 1e6 for name, group in processes(stack).items()}
 
 
 def show_idle(stack: Stack, seconds: float, title: str) -> None:
     before = cpu_seconds(stack)
     time.sleep(seconds)
-    used = {name: 100 * (now - before[name]) / seconds for name, now in cpu_seconds(stack).items()}
-    held = {name: sum(process.memory_info().rss for process in group) for name, group in processes(stack).items()}
+    used, held = cpu_seconds(stack, since=before), megabytes(stack)
     used["all"], held["all"] = sum(used.values()), sum(held.values())
-    rows = [(name, f"{used[name]:.1f}", f"{held[name] / 1e6:.0f}") for name in used]
+    rows = [(name, f"{100 * used[name] / seconds:.1f}", f"{held[name]:.0f}") for name in used]
     print_table(["Process", "% of a core", "Resident MB"], rows, title)
 
 
@@ -78,8 +80,7 @@ def upload(stack: Stack, services: Services, files: list[str], numbers: range, p
     key = {"Authorization": f"Bearer {stack.api_key}"}
     with httpx.Client(base_url=stack.url, headers=key, timeout=120) as http, ThreadPoolExecutor(4) as pool:
         list(pool.map(send, numbers))
-    while any(any(services.admin.lag(INPUTS).values()) for _ in range(2)):
-        time.sleep(1)
+    Load(stack, services).drain()
 
 
 @click.command(help=__doc__)
@@ -91,26 +92,25 @@ def upload(stack: Stack, services: Services, files: list[str], numbers: range, p
 )
 def main(paths: list[str], photos: int, per_listing: int, idle: float) -> None:
     files = find_photos(paths)
-    local = dict.fromkeys(["SHUTTERLINE_KAFKA", "SHUTTERLINE_REDIS", "SHUTTERLINE_BLOBS"], "")
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         if idle:
-            with Stack(folder, settings=local) as stack:
+            with Stack(folder, settings=LOCAL) as stack:
                 click.echo(f"Ready in {time.perf_counter() - started:.1f} s in a new folder.")
             started = time.perf_counter()
-        with Stack(folder, settings=local) as stack:
+        with Stack(folder, settings=LOCAL) as stack:
             click.echo(
                 f"Ready in {time.perf_counter() - started:.1f} s, with {sum(cpu_seconds(stack).values()):.1f} s of CPU."
             )
-            servers = {name: stack.settings[f"SHUTTERLINE_{name.upper()}"] for name in ("kafka", "redis", "blobs")}
-            with closing(Services(load_settings(**servers))) as services:
+            with closing(Services(stack.client_settings())) as services:
                 upload(stack, services, files, range(WARM_UP), per_listing)
                 if idle:
                     time.sleep(idle)
                     show_idle(stack, idle, f"Idle, after {WARM_UP} photos")
                 sizes, times = stored_bytes(stack, services), cpu_seconds(stack)
                 upload(stack, services, files, range(WARM_UP, WARM_UP + photos), per_listing)
-                spent = {name: now - times[name] for name, now in cpu_seconds(stack).items() if name != "supervisor"}
+                spent = cpu_seconds(stack, since=times)
+                del spent["supervisor"]
                 grown = stored_bytes(stack, services) - sizes
     rows = [
         (name, f"{1000 * seconds / photos:.1f}") for name, seconds in [*spent.items(), ("all", sum(spent.values()))]

@@ -27,19 +27,18 @@ LISTINGS = 20
 SHUTTERLINE = str(Path(sys.executable).with_name("shutterline"))
 
 
-def write_resnet(folder: Path) -> None:
+def write_resnet(folder: Path, batch: int = 1, pretrained: bool = True) -> None:
     import timm
     import torch
 
-    network = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
-    example = torch.zeros(1, 3, 224, 224)
+    network, example = timm.create_model("resnet50.a1_in1k", pretrained).eval(), torch.zeros(batch, 3, 224, 224)
     torch.onnx.export(network, (example,), folder / "model.onnx", input_names=["image"], verbose=False)
 
 
-def reference(files: list[str], seconds: float) -> float:
-    script, network = Path(__file__).with_name("gpu_reference.py"), cached("resnet50", write_resnet) / "model.onnx"
-    command = [sys.executable, str(script), str(network), "cpu", str(usable_cores()), str(seconds)]
-    return float(subprocess.check_output(command, input="\0".join(files), text=True))
+def reference(launcher: list[str], resnet: Path, device: str, threads: int, seconds: float, files: list[str]) -> float:
+    """Photos a second of the reference script, on the network that `write_resnet` put in a folder."""
+    arguments = Path(__file__).with_name("gpu_reference.py"), resnet / "model.onnx", device, threads, seconds
+    return float(subprocess.check_output([*launcher, *map(str, arguments)], input="\0".join(files), text=True))
 
 
 def _decode(file: str) -> None:
@@ -93,7 +92,7 @@ def service(photos: list[bytes], count: int, samples: int, rates: dict[str, floa
         for turn, (name, form) in enumerate({"raw body": False, "multipart": True}.items(), 1):
             before = cpu_seconds(load.stack)
             rates[f"Service, {name}"] = run(range(turn * count + 40, (turn + 1) * count + 40), form)
-            spent = {name: now - before[name] for name, now in cpu_seconds(load.stack).items()}
+            spent = cpu_seconds(load.stack, since=before)
             spent["load generator"] = spent.pop("supervisor")
             print_table(list(spent), [[f"{1000 * s / count:.1f}" for s in spent.values()]], f"CPU ms a photo, {name}")
         if samples:
@@ -116,7 +115,9 @@ def main(paths: list[str], count: int, samples: int, only: str | None) -> None:
             files = [f"{folder}/{number:05}.jpg" for number in range(count)]
             for number, file in enumerate(files):
                 Path(file).write_bytes(b"".join(distinct(photos[number % len(photos)], number)))
-            rates["Reference"], rates["Floor"] = reference(files, count / 50), floor(files)
+            resnet = cached("resnet50", write_resnet)
+            rates["Reference"] = reference([sys.executable], resnet, "cpu", usable_cores(), count / 50, files)
+            rates["Floor"] = floor(files)
             start_up = command_seconds("rank", files[0], "--json", runs=5)
             rates["rank, start-up aside"] = (count - 1) / (command_seconds("rank", folder, "--json") - start_up)
             times |= {"--help": f"{command_seconds('--help', runs=5):.2f} s", "rank on one photo": f"{start_up:.2f} s"}

@@ -7,14 +7,17 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from more_itertools import chunked
 from pydantic import SecretStr
 
+from benchmarks.search import cpu_seconds, latencies
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from shutterline.api.spots import MapQuery, SpotQuery, find_spots, recommend_spots
@@ -65,30 +68,20 @@ def begin(services: Services) -> None:
     services.redis.set(services.keys.ranking(), ranking.model_dump_json())
 
 
-def _redis_cpu(services: Services) -> float:
-    info = services.redis.info("cpu")
-    return float(info["used_cpu_user"] + info["used_cpu_sys"])
-
-
 def _stream(services: Services, photos: Iterable[Photo]) -> float:
     """Store the records, and run the stage on them. Returns its CPU microseconds a photo, Redis's included."""
-    seconds, count, waiting = 0.0, 0, iter(photos)
-    while batch := list(islice(waiting, STAGE.batch_size)):
+    seconds, count = 0.0, 0
+    for batch in chunked(photos, STAGE.batch_size):
         services.redis.mset({services.keys.photo(p.id): p.model_dump_json(exclude_defaults=True) for p in batch})
-        started = time.process_time() + _redis_cpu(services)
+        started = cpu_seconds(services)
         services.spots.follow([photo.id for photo in batch])
-        seconds += time.process_time() + _redis_cpu(services) - started
+        seconds += cpu_seconds(services) - started
         count += len(batch)
     return 1e6 * seconds / max(count, 1)
 
 
 def _latency(services: Services, name: str, call: Callable[[Any], object], arguments: Sequence[Any]) -> None:
-    times = []
-    for argument in arguments:
-        cpu, wall = time.process_time() + _redis_cpu(services), time.perf_counter()
-        call(argument)
-        times.append((time.perf_counter() - wall, time.process_time() + _redis_cpu(services) - cpu))
-    (wall_50, cpu_50), (wall_95, cpu_95) = 1000 * np.percentile(times, [50, 95], axis=0)
+    (wall_50, wall_95), (cpu_50, cpu_95) = latencies(services, [partial(call, argument) for argument in arguments])
     print(f"{name}: median {wall_50:.1f} ms, 95th percentile {wall_95:.1f} ms (CPU {cpu_50:.1f} and {cpu_95:.1f} ms)")
 
 
@@ -96,11 +89,11 @@ def _time_queries(services: Services, photos: Sequence[tuple[str, float, float]]
     """From the route's function to its JSON. Users are drawn by photo, so those who cost the most ask the most."""
     caller = ApiKey(id="benchmark", name="benchmark", scopes=("admin",))
 
-    def recommend(user: str) -> str:
-        return recommend_spots(user, SpotQuery(), services, caller).model_dump_json()
+    def recommend(user: str) -> object:
+        return recommend_spots(user, SpotQuery(), services, caller)
 
-    def find(query: MapQuery) -> str:
-        return find_spots(query, services, caller).model_dump_json()
+    def find(query: MapQuery) -> object:
+        return find_spots(query, services, caller)
 
     users = [user for user, _, _ in photos]
     _latency(services, "The first call after a refit", recommend, users[:1])
@@ -137,7 +130,7 @@ def main(photos: int, users: int) -> None:
         _time_queries(services, draw.sample(rows, 500))
         names = services.redis.scan_iter(services.keys("spots", "*"), count=10_000)
         total, sizes = 0, services.redis.pipeline(transaction=False)
-        while page := list(islice(names, 10_000)):
+        for page in chunked(names, 10_000):
             for name in page:
                 sizes.memory_usage(name)
             total += sum(size or 0 for size in sizes.execute())

@@ -26,7 +26,7 @@ COLUMNS = {
 }
 
 
-class Shot(Record):
+class ImageRef(Record):
     """A file, or a box in it."""
 
     file: Path
@@ -42,8 +42,8 @@ class Shot(Record):
 
 
 class Pair(Record):
-    scene: Shot
-    iconic: Shot
+    scene: ImageRef
+    iconic: ImageRef
     product: str
     """By default, each iconic picture is a product of its own."""
     category: str | None = None
@@ -57,8 +57,8 @@ def read_pairs(path: str | Path) -> list[Pair]:
             raise InputError(f"{path} has more than {MAX_PAIRS:,} pairs")
         scene, iconic = (_file(row, column, Path(path).parent) for column in ("scene", "iconic"))
         product, category = row.text("product") or str(iconic), row.text("category")
-        shots = {"scene": Shot(file=scene, box=_box(row)), "iconic": Shot(file=iconic)}
-        pairs.append(Pair(**shots, product=product, category=category and category.casefold()))
+        pictures = {"scene": ImageRef(file=scene, box=_box(row)), "iconic": ImageRef(file=iconic)}
+        pairs.append(Pair(**pictures, product=product, category=category and category.casefold()))
     if len({pair.product for pair in pairs}) < 2:
         raise InputError(f"{path} needs pairs of at least two products")
     return pairs
@@ -82,6 +82,6 @@ def _box(row: Row) -> Box | None:
         raise InputError(f"line {row.line}: a box is x, y, width and height in pixels. {explain(error)}") from None
 
 
-def catalogue(pairs: Sequence[Pair]) -> list[tuple[Shot, str]]:
+def catalogue(pairs: Sequence[Pair]) -> list[tuple[ImageRef, str]]:
     """Each iconic picture once, with its product."""
     return list(dict.fromkeys((pair.iconic, pair.product) for pair in pairs))

@@ -8,7 +8,7 @@ from more_itertools import sliced
 from numpy.typing import NDArray
 
 from models.embed import embed
-from models.evaluation.pairs import Pair, Shot, catalogue
+from models.evaluation.pairs import ImageRef, Pair, catalogue
 from models.runtime import Model
 from processors.search.graph import Vectors
 
@@ -42,8 +42,8 @@ def rank_products(scenes: Vectors, wanted: Sequence[str], iconics: Vectors, prod
 def measure_recall(model: Model, pairs: Sequence[Pair]) -> Recall:
     """Every product that the pairs name is a candidate for every scene."""
 
-    def vectors(shots: Sequence[Shot]) -> Vectors:
-        return np.concatenate([embed(model, [shot.read()]) for shot in shots])
+    def vectors(refs: Sequence[ImageRef]) -> Vectors:
+        return np.concatenate([embed(model, [ref.read()]) for ref in refs])
 
     iconics, products = zip(*catalogue(pairs), strict=True)
     scenes = vectors([pair.scene for pair in pairs])

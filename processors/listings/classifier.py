@@ -12,7 +12,7 @@ import numpy as np
 from processors.listings.features import MEANINGS, PRIORS, SIGNS, Quantities, features, quantities
 from processors.listings.listing import Listing
 from processors.listings.names import Floats, load_names
-from processors.listings.words import general, split
+from processors.listings.words import generalise, split
 from processors.record import Record
 from processors.settings import ListingSettings
 
@@ -62,7 +62,7 @@ def in_sample(listing_id: str, rate: float) -> bool:
 
 def _words(name: str) -> tuple[list[str], list[str]]:
     shown = split(name) or ["?"]
-    return shown, [general(word) for word in shown]
+    return shown, [generalise(word) for word in shown]
 
 
 class Classifier:
@@ -117,7 +117,7 @@ class Classifier:
         )
 
     def feedback(self, listing: Listing, verdict: Verdict, event: bool) -> Feedback:
-        """Counts for both naive Bayes models, and how far the name's words fell short of the right answer."""
+        """The counts that a decision adds: for both naive Bayes models, and each word's share of the name's error."""
         _, words = _words(listing.name)
         label = int(event)
         odds = self._baseline + self._word_weights(words).sum()
@@ -125,7 +125,7 @@ class Classifier:
         counts = Counter(f"word{label}:{word}" for word in words)
         counts[f"words{label}"] = len(words)
         # Rare words take the blame, so that one decision about "The Gala" says little about "the".
-        rarity = 1 / self._inertia(words)
+        rarity = 1 / self._prior_strength(words)
         for word, share in zip(words, rarity / rarity.sum(), strict=True):
             counts[f"short:{word}"] += round(MILLI * shortfall * share)
         counts.update(f"{name}{label}:{int(present)}" for name, present in verdict.features.items())
@@ -136,10 +136,10 @@ class Classifier:
         terms = [f"{kind}:{word}" for word in words for kind in ("word0", "word1", "short")]
         return ["words0", "words1", *terms, *(f"{name}{end}" for name in found for end in ("0:0", "0:1", "1:0", "1:1"))]
 
-    def _inertia(self, words: list[str]) -> Floats:
-        """How many decisions the shipped model's view of each word is worth."""
-        inertia: Floats = 0.3 + np.sqrt(self.names.counts(words).sum(1)) / 10
-        return inertia
+    def _prior_strength(self, words: list[str]) -> Floats:
+        """The strength of each word's prior, in decisions. Frequent words need more of them to move."""
+        strength: Floats = 0.3 + np.sqrt(self.names.counts(words).sum(1)) / 10
+        return strength
 
     def _word_weights(self, words: list[str]) -> Floats:
         weights: Floats = self._words * self.names.multinomial(words)
@@ -155,7 +155,8 @@ class Classifier:
         seen = np.array([[learned[f"word0:{word}"], learned[f"word1:{word}"]] for word in words])
         recounted = self.names.multinomial(words, SITE_WORD_WEIGHT * seen, SITE_WORD_WEIGHT * totals)
         # A word also moves by its mean shortfall, shrunk towards zero while decisions are few.
-        short = np.array([learned[f"short:{word}"] for word in words]) / MILLI / (seen.sum(1) + self._inertia(words))
+        shortfalls = np.array([learned[f"short:{word}"] for word in words]) / MILLI
+        short = shortfalls / (seen.sum(1) + self._prior_strength(words))
         corrections: Floats = self._words * (recounted - self.names.multinomial(words)) + short
         return corrections
 

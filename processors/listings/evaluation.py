@@ -17,7 +17,7 @@ MIN_FOR_TUNING = 20
 
 
 class Case(Record):
-    """A label, and what the classifier said before it knew."""
+    """A listing's true label, with the verdict that was made without it."""
 
     event: bool
     probability: float

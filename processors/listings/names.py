@@ -1,4 +1,4 @@
-"""What a name says: three models whose log-odds are sums over its words, so that a verdict can be taken apart."""
+"""Three models of a listing's name. Each gives log-odds word by word, so that a verdict can be explained."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -35,7 +35,7 @@ def spelling_terms(words: list[str]) -> tuple[list[int], list[float], list[int]]
 
 
 class NameModel:
-    """What `training` fits. The arrays `blend` and `bayes` weigh network, spelling, words and signs, then a bias."""
+    """The weights from `listings train`. `blend` and `bayes` weigh network, spelling, words, signs and a bias."""
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.arrays = {name: a.astype(np.float32) if a.dtype == np.float16 else a for name, a in arrays.items()}
@@ -56,7 +56,7 @@ class NameModel:
         return output
 
     def network(self, words: list[str]) -> Floats:
-        """Each channel's vote, against its vote on an average name, goes to the word where it is strongest."""
+        """Each word's log-odds, against an average name's. A channel counts for the word where it peaks."""
         channels, owners = self.channels(words)
         votes = (channels.max(0) - self.arrays["usual_channels"]) * self.arrays["vote_weight"]
         return np.bincount(np.take(owners, channels.argmax(0)), votes, len(words)).astype(float)

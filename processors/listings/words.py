@@ -24,7 +24,7 @@ def split(text: str) -> list[str]:
     return _WORD.findall(fold(text))[:MAX_WORDS]
 
 
-def general(word: str) -> str:
+def generalise(word: str) -> str:
     """One stand-in for every year, ordinal and number, so that next year's events look like this year's."""
     if not word[0].isdigit():
         return word

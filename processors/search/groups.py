@@ -34,7 +34,7 @@ class Grouping:
     canonicals: Nodes
     """For each photo, the canonical photo of its group. A loner is its own."""
     merits: NDArray[np.float32]
-    """Each photo's claim to be the canonical. When one is deleted, the next in merit takes over."""
+    """Each photo's centrality in its group plus part of its score. The highest is the canonical."""
 
     def groups(self) -> list[list[int]]:
         """Largest first, with the members of each in order of merit."""

@@ -1,13 +1,13 @@
-"""What a model's cosines mean. Each model has a range of its own, and its manifest gives one point in it."""
+"""The cosines that count as alike or unrelated for a model, derived from its manifest's `subject_similarity`."""
 
 from dataclasses import dataclass
 
 # These are distances (one less the cosine), in multiples of that at the manifest's `subject_similarity`.
 SURELY = 0.58
 BARELY = 1.6
-"""But no more than nine tenths of the distance between unrelated photos."""
+"""Capped at nine tenths of the distance between unrelated photos."""
 UNRELATED = 2.4
-"""Or a cosine of 0, if that is nearer, as it is for a centred embedding."""
+"""Capped at 1, a cosine of 0, which is where unrelated photos lie in a centred embedding."""
 
 
 @dataclass(frozen=True)

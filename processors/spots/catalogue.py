@@ -1,4 +1,4 @@
-"""What the recommenders know about the spots. It names no user, and no cell below the privacy floor."""
+"""The spots that can be recommended. It holds no user's name, and no cell with fewer than `min_users` users."""
 
 import heapq
 from bisect import bisect_left
@@ -18,7 +18,7 @@ from processors.spots.ratings import Frequencies, Visits, with_virtual
 Indices = NDArray[np.intp]
 
 MAX_OWN_CELLS = 100
-"""A user's most photographed cells that shape their recommendations. None of the others is recommended either."""
+"""Only this many of a user's cells, the most photographed, shape their recommendations."""
 RELATED = 64
 CROWD = 128
 """The nearest spots that count towards a spot's crowding."""
@@ -95,7 +95,7 @@ class SpotCatalogue:
             allowed[bisect_left(self.cells, cell) : bisect_left(self.cells, cell + "{")] = False
         return allowed
 
-    def interest(self, own: Iterable[str]) -> tuple[Indices, Floats]:
+    def ratings_of(self, own: Iterable[str]) -> tuple[Indices, Floats]:
         """A user's real and virtual ratings of spots. Each own cell counts as one photo, so a burst weighs no more."""
         ratings = with_virtual(dict.fromkeys(own, 1), self.delta)
         return self.find(ratings), np.array([value for cell, value in ratings.items() if cell in self.index])
@@ -109,11 +109,11 @@ class SpotCatalogue:
             crowding[start : start + _BLOCK] = (self.users[spots] * fading).sum(1)
         return crowding
 
-    def relate(self, visits: Visits) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """For each spot, the spots most photographed by the users who rate it, really or virtually, and how much."""
+    def related_spots(self, visits: Visits) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """For each spot, the `RELATED` spots that its raters photograph most, and the strength of each link."""
         owned = [favourites(visits[user]) for user in sorted(visits)]
         real = self._matrix([(spots := self.find(own), np.full(len(spots), max(len(own), 1) ** -0.5)) for own in owned])
-        raters = self._matrix([self.interest(own) for own in owned]).T.tocsr()
+        raters = self._matrix([self.ratings_of(own) for own in owned]).T.tocsr()
         related = np.zeros((len(self.cells), RELATED), np.int32)
         strength = np.zeros(related.shape, np.float32)
         for start in range(0, len(self.cells), _BLOCK):

@@ -36,9 +36,8 @@ def _home(visits: Visits, catalogue: SpotCatalogue) -> Scorer:
 
 def _svd(visits: Visits, catalogue: SpotCatalogue, scale: RatingScale, virtual: bool) -> Scorer:
     delta = catalogue.delta if virtual else 0
-    return factorise(
-        {user: scale(with_virtual(cells, delta)) for user, cells in visits.items()}, catalogue.cells
-    ).predict
+    ratings = {user: scale(with_virtual(cells, delta)) for user, cells in visits.items()}
+    return factorise(ratings, catalogue.cells).predict
 
 
 PAPER: dict[str, Callable[[Visits, SpotCatalogue], Scorer]] = {

@@ -56,7 +56,7 @@ def describe(frequencies: Frequencies, values: Mapping[str, float]) -> list[Rati
     ]
 
 
-def draw(*parts: object) -> bytes:
+def shuffle_key(*parts: object) -> bytes:
     """A random sort key that is the same on every machine and for any order of the input."""
     return blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
 
@@ -66,9 +66,8 @@ def hold_out(visits: Visits, seed: object) -> tuple[dict[str, Frequencies], dict
 
     The cell goes with all its photos, before anything is derived: its virtual ratings would point straight at it.
     """
-    hidden = {
-        user: min(cells, key=lambda cell: draw(seed, user, cell)) for user, cells in visits.items() if len(cells) > 1
-    }
+    several = {user: cells for user, cells in visits.items() if len(cells) > 1}
+    hidden = {user: min(cells, key=lambda cell: shuffle_key(seed, user, cell)) for user, cells in several.items()}
     remaining: dict[str, Frequencies] = {
         user: {cell: count for cell, count in cells.items() if cell != hidden.get(user)}
         for user, cells in visits.items()

@@ -14,12 +14,12 @@ from processors.spots.areas import Area
 from processors.spots.catalogue import Indices, SpotCatalogue, favourites, highest
 from processors.spots.choice import Choice, fit_weights
 from processors.spots.geohash import Floats, cell_metres, centres, metres_between, unit_vectors
-from processors.spots.ratings import Frequencies, Visits, draw, hold_out
+from processors.spots.ratings import Frequencies, Visits, hold_out, shuffle_key
 
 FORMAT = 1
 SIGNALS = ("popularity", "crowding", "pull", "remoteness", "affinity")
 USUAL_WEIGHTS = np.array([1.1, -0.25, 0.5, -0.4, 0.45])
-"""About what validation splits of Pisa and Lyon both give. A fit starts here, and moves as far as its data warrants."""
+"""The prior of a fit: about the weights that validation splits of Pisa and Lyon both give."""
 MAX_CHOICES = 1500
 """Held-out cells that a fit learns from. Five weights need no more."""
 SHORTLIST = 400
@@ -36,7 +36,7 @@ class Suggestion(Record):
 
 @dataclass(frozen=True, eq=False)
 class Recommender:
-    """Holds nothing about any one user, who is scored from their frequencies as they are at that moment."""
+    """Scores spots for a user from that user's current frequencies. It stores nothing about any one user."""
 
     catalogue: SpotCatalogue
     crowding: Floats
@@ -45,28 +45,26 @@ class Recommender:
     weights: Floats
 
     @classmethod
-    def survey(cls, visits: Visits, settings: SpotSettings, weights: Floats = USUAL_WEIGHTS) -> "Recommender":
+    def build(cls, visits: Visits, settings: SpotSettings, weights: Floats = USUAL_WEIGHTS) -> "Recommender":
         catalogue = SpotCatalogue.of(visits, settings)
-        return cls(catalogue, catalogue.crowding(), *catalogue.relate(visits), weights)
+        return cls(catalogue, catalogue.crowding(), *catalogue.related_spots(visits), weights)
 
     @classmethod
     def fit(cls, visits: Visits, settings: SpotSettings) -> "Recommender":
-        """Learn the weights by hiding cells from these same visits, then survey them whole."""
+        """Fit the weights on cells held out of these visits, then build the recommender from all of them."""
         choices: list[Choice] = []
         for round_ in range(3):
             if len(choices) < MAX_CHOICES // 2:
                 choices += cls._choices(visits, settings, seed=f"fit {round_}")
-        return cls.survey(visits, settings, fit_weights(choices, USUAL_WEIGHTS))
+        return cls.build(visits, settings, fit_weights(choices, USUAL_WEIGHTS))
 
     @classmethod
     def _choices(cls, visits: Visits, settings: SpotSettings, seed: str) -> list[Choice]:
         remaining, hidden = hold_out(visits, seed)
-        recommender = cls.survey(remaining, settings)
-        users = sorted(
-            (user for user in hidden if hidden[user] in recommender.catalogue.index), key=lambda u: draw(seed, u)
-        )
+        recommender = cls.build(remaining, settings)
+        users = [user for user in hidden if hidden[user] in recommender.catalogue.index]
         choices = []
-        for user in users[:MAX_CHOICES]:
+        for user in sorted(users, key=lambda user: shuffle_key(seed, user))[:MAX_CHOICES]:
             spots, signals = recommender.signals(remaining[user], recommender.catalogue.outside(remaining[user]))
             for chosen in np.flatnonzero(spots == recommender.catalogue.index[hidden[user]]):
                 choices.append(Choice(signals.astype(np.float32), int(chosen)))
@@ -76,7 +74,7 @@ class Recommender:
         """A shortlist of the allowed spots for a user with at least one photo, and a row of SIGNALS for each."""
         catalogue, own = self.catalogue, favourites(frequencies)
         places = unit_vectors(centres(own))
-        rated, ratings = catalogue.interest(own)
+        rated, ratings = catalogue.ratings_of(own)
         votes = np.bincount(
             self.related[rated].ravel(), (self.strength[rated] * ratings[:, None]).ravel(), len(catalogue.cells)
         )

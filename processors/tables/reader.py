@@ -46,7 +46,7 @@ class Row:
         return None if value is None else str(value).strip() or None
 
     def parse(self, column: str, parser: Callable[..., T], *options: Any) -> T | None:
-        """The cell read by a function of `processors.cells`, or None if it is empty or marked as missing."""
+        """The cell read by a function of `processors.tables.values`, or None if it is empty or marked as missing."""
         text = self.text(column)
         try:
             return None if text is None or text.lower() in MISSING else parser(text, *options)

@@ -74,7 +74,7 @@ def _throwaway_stack(port: int) -> Iterator[Settings]:
         try:
             yield stack.client_settings()
         except Unavailable as error:  # The logs go with the folder.
-            raise Unavailable(f"{error}\nThe worker: {stack.children['worker'].last_words()}") from None
+            raise Unavailable(f"{error}\nThe worker: {stack.children['worker'].log_tail()}") from None
 
 
 def _clear_borrowed_servers(settings: Settings) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from models.bundle import check_vacant, load_bundle, needs_extra
-from models.evaluation.pairs import Shot, read_pairs
+from models.evaluation.pairs import ImageRef, read_pairs
 from models.evaluation.recall import RANKS
 from models.training.examples import Splits
 from processors.errors import InputError
@@ -135,8 +135,8 @@ def embedding(
 
     with progress() as bar:
 
-        def mapper(work: Callable[[Shot], Any], shots: Sequence[Shot]) -> Iterable[Any]:
-            return bar.track(in_parallel(work, shots), len(shots), description="Reading pictures")
+        def mapper(work: Callable[[ImageRef], Any], refs: Sequence[ImageRef]) -> Iterable[Any]:
+            return bar.track(in_parallel(work, refs), len(refs), description="Reading pictures")
 
         task = bar.add_task("Training", total=recipe.steps)
         trained = train_embedding(base, training, checks, out, recipe, views, mapper, lambda: bar.advance(task))

@@ -105,7 +105,7 @@ def read_file(file: str | os.PathLike[str], limits: ImageLimits = DEFAULT_LIMITS
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
-    """`map` on a thread a core, never far ahead of the reader. Decoders and the model release Python's lock."""
+    """`map` with one thread a core and a bounded queue. Decoders and the model release Python's lock."""
     threads = threads or usable_cores()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)

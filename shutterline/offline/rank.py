@@ -13,7 +13,7 @@ from shutterline.views import PhotoView, analysis_fields
 
 
 class RankedFiles:
-    """Judged files, best first. They wait in a temporary file, so memory holds only each category's candidates."""
+    """Judged files, best first. They are kept in `spool`, so memory holds only each category's cover candidates."""
 
     def __init__(self, results: Iterable[Judged | Unreadable], scoring: ScoringSettings, spool: IO[bytes]) -> None:
         self._spool = spool

@@ -130,9 +130,9 @@ class Child:
     def wait_ready(self, seconds: float = 180, probe: Callable[[], bool] | None = None) -> None:
         ready = probe or self.probe
         if not wait_until(lambda: self.pid is None or ready(), seconds):
-            raise Unavailable(f"{self.name} was not ready after {seconds:.0f} s. {self.last_words()}")
+            raise Unavailable(f"{self.name} was not ready after {seconds:.0f} s. {self.log_tail()}")
         if self.pid is None:
-            raise Unavailable(f"{self.name} stopped while starting. {self.last_words()}")
+            raise Unavailable(f"{self.name} stopped while starting. {self.log_tail()}")
 
     def terminate(self) -> None:
         """Ask it to finish, without waiting. Only once: many programs quit at once when asked again."""
@@ -164,7 +164,7 @@ class Child:
         finally:
             self.stop()
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         with self.log.open("rb") as log:
             log.seek(max(self._log_start, self.log.stat().st_size - 2000))
             lines = log.read().decode(errors="replace").splitlines()[-10:]

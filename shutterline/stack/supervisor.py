@@ -135,7 +135,7 @@ class Stack:
     def _wait_for(self, role: Child) -> None:
         ready = partial(_answers, role.address, "/readyz")
         if not wait_until(lambda: role.pid is None or ready(), QUIET_SECONDS):
-            note(f"Still waiting for {role.name}. {role.last_words()}")
+            note(f"Still waiting for {role.name}. {role.log_tail()}")
         role.wait_ready(READY_SECONDS, ready)
 
     def _subfolder(self, name: str) -> Path:

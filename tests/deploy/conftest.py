@@ -38,7 +38,7 @@ def s3_server(tmp_path_factory):
         return BUCKET in subprocess.run([weed, "shell", master], input=order, capture_output=True, text=True).stdout
 
     with child.running():
-        assert wait_until(made_bucket, 60), child.last_words()
+        assert wait_until(made_bucket, 60), child.log_tail()
         yield child
 
 

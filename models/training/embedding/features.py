@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from PIL import Image, ImageEnhance, ImageOps
 
 from models.bundle import Bundle
-from models.evaluation.pairs import Shot
+from models.evaluation.pairs import ImageRef
 from models.runtime import open_session
 from models.training.graph import layer_input
 
@@ -31,9 +31,9 @@ class Backbone:
         self._session = open_session(self._model.SerializeToString())
         graph.output.pop()
 
-    def views(self, shot: Shot, count: int, iconic: bool) -> NDArray[np.float16]:
+    def views(self, ref: ImageRef, count: int, iconic: bool) -> NDArray[np.float16]:
         """One row for the picture as it is, then one for each variation."""
-        image, rng = shot.read(), np.random.default_rng(zlib.crc32(f"{shot.file.name} {shot.box}".encode()))
+        image, rng = ref.read(), np.random.default_rng(zlib.crc32(f"{ref.file.name} {ref.box}".encode()))
         rows = []
         for view in range(count):
             pixels = self.bundle.prepare(_varied(image, iconic, rng) if view else image).pixels

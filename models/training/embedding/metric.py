@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from more_itertools import sliced
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -70,7 +71,7 @@ class Metric(nn.Module):
 
     def embed(self, rows: NDArray[np.float16]) -> NDArray[np.float32]:
         with torch.no_grad():
-            parts = [self(torch.from_numpy(np.array(rows[at : at + 1024])).float()) for at in range(0, len(rows), 1024)]
+            parts = [self(torch.from_numpy(np.array(some)).float()) for some in sliced(rows, 1024)]
         return torch.cat(parts).numpy()
 
     def layer(self) -> tuple[NDArray[Any], NDArray[Any]]:

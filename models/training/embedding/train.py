@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.bundle import Bundle, derive_bundle
-from models.evaluation.pairs import Pair, Shot, catalogue
+from models.evaluation.pairs import ImageRef, Pair, catalogue
 from models.evaluation.recall import Recall, rank_products
 from models.training.embedding.features import Backbone
 from models.training.embedding.metric import Examples, Metric, Recipe, fit
@@ -20,7 +20,7 @@ VIEWS, MOST_ICONIC_VIEWS = 3, 16
 SAME_PRODUCT = 0.5
 """From which share of the way between other products and copies two photos probably show one product."""
 Views = NDArray[np.float16]
-Mapper = Callable[[Callable[[Shot], Views], Sequence[Shot]], Iterable[Views]]
+Mapper = Callable[[Callable[[ImageRef], Views], Sequence[ImageRef]], Iterable[Views]]
 """Like `map`. The command line passes one that uses every core and shows progress."""
 
 
@@ -38,16 +38,18 @@ def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair
     return [p for p in pairs if p.scene.file not in held], [p for p in pairs if p.scene.file in held]
 
 
-def look(backbone: Backbone, shots: Sequence[Shot], count: int, iconic: bool, mapper: Mapper = map) -> Views:
+def extract_views(
+    backbone: Backbone, refs: Sequence[ImageRef], count: int, iconic: bool, mapper: Mapper = map
+) -> Views:
     """Every view of every picture, in a temporary file: they may not fit in memory."""
     with TemporaryFile() as file:
-        for views in mapper(lambda shot: backbone.views(shot, count, iconic), shots):
+        for views in mapper(lambda ref: backbone.views(ref, count, iconic), refs):
             file.write(views.tobytes())
         file.flush()
-        return np.memmap(file, np.float16, "r").reshape(len(shots), count, -1)
+        return np.memmap(file, np.float16, "r").reshape(len(refs), count, -1)
 
 
-def examples_of(pairs: Sequence[Pair], scenes: Views, shots: Sequence[Shot], iconics: Views, size: int) -> Examples:
+def examples_of(pairs: Sequence[Pair], scenes: Views, refs: Sequence[ImageRef], iconics: Views, size: int) -> Examples:
     def numbered(names: Sequence[Any], known: Iterable[Any]) -> NDArray[np.int64]:
         numbers = {name: number for number, name in enumerate(known)}
         return np.array([numbers.get(name, -1) for name in names])
@@ -56,7 +58,7 @@ def examples_of(pairs: Sequence[Pair], scenes: Views, shots: Sequence[Shot], ico
     return Examples(
         scenes,
         iconics,
-        iconic_of=numbered([pair.iconic for pair in pairs], shots),
+        iconic_of=numbered([pair.iconic for pair in pairs], refs),
         products=numbered(products, dict.fromkeys(products)),
         categories=numbered(categories, dict.fromkeys(filter(None, categories))),
         embedding_size=size,
@@ -75,13 +77,13 @@ def train_embedding(
 ) -> Trained:
     """Train on `pairs`, and measure recall on `checks` among the products of both."""
     backbone, size = Backbone(base), base.manifest.embedding_size
-    shots, products = zip(*catalogue([*pairs, *checks]), strict=True)
+    refs, products = zip(*catalogue([*pairs, *checks]), strict=True)
     # An iconic picture is in many pairs, so it can afford more variations.
-    iconic_views = max(views, min(views * len(pairs) // len(shots), MOST_ICONIC_VIEWS))
-    iconics = look(backbone, shots, iconic_views, True, mapper)
-    checked = look(backbone, [pair.scene for pair in checks], 1, False, mapper)[:, 0] if checks else None
-    scenes = look(backbone, [pair.scene for pair in pairs], views, False, mapper)
-    examples = examples_of(pairs, scenes, shots, iconics, size)
+    iconic_views = max(views, min(views * len(pairs) // len(refs), MOST_ICONIC_VIEWS))
+    iconics = extract_views(backbone, refs, iconic_views, True, mapper)
+    checked = extract_views(backbone, [pair.scene for pair in checks], 1, False, mapper)[:, 0] if checks else None
+    scenes = extract_views(backbone, [pair.scene for pair in pairs], views, False, mapper)
+    examples = examples_of(pairs, scenes, refs, iconics, size)
     metric = fit(examples, recipe, advance)
 
     def old(rows: Views) -> Vectors:
@@ -99,7 +101,7 @@ def train_embedding(
 
 
 def _thresholds(base: Bundle, examples: Examples, metric: Metric, old: Callable[[Views], Vectors]) -> dict[str, Any]:
-    """Training draws a product's photos together. Covers must not take them for near-duplicates because of it."""
+    """The new manifest's two similarities. Training draws a product's photos together, so they are set again."""
     sample = np.argsort(examples.products, kind="stable")[:3000]
     rows, products = examples.scenes[sample, 0], examples.products[sample]
     each_pair = np.triu_indices(len(sample), 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from more_itertools import sliced
 from numpy.typing import NDArray
 from torch import nn
 
@@ -14,7 +15,7 @@ VECTOR_SCALE = 3  # Steps to a standard deviation. Training adds more noise than
 
 
 def distil_vectors() -> tuple[list[str], NDArray[np.int8]]:
-    """What the teacher makes of each word piece on its own, whitened and cut to its main components."""
+    """The vocabulary, and the teacher's embedding of each word piece, whitened and cut to its main components."""
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer, teacher = AutoTokenizer.from_pretrained(TEACHER), AutoModel.from_pretrained(TEACHER).eval()
@@ -32,8 +33,8 @@ def distil_vectors() -> tuple[list[str], NDArray[np.int8]]:
     return vocabulary, np.clip(np.round(whitened * VECTOR_SCALE), -127, 127).astype(np.int8)
 
 
-class Reader(nn.Module):
-    """Each piece is seen with its neighbours, twice over. The strongest match of each channel votes."""
+class NameNetwork(nn.Module):
+    """Two convolutions of width three over a name's word pieces, max pooling, and a linear layer to log-odds."""
 
     def __init__(self, dimensions: int) -> None:
         super().__init__()
@@ -47,40 +48,45 @@ class Reader(nn.Module):
         votes: torch.Tensor = self.vote(wide.amax(1))
         return votes[:, 0]
 
+    def arrays(self) -> dict[str, NDArray[np.float16]]:
+        """The weights as `NameModel`, the same network in NumPy, reads them. Calibration replaces the last bias."""
+        layers = {name.replace(".", "_"): value.numpy() for name, value in self.state_dict().items()}
+        layers["first_weight"] = layers["first_weight"] / VECTOR_SCALE
+        del layers["vote_bias"]
+        return {name: layer.T.squeeze().astype(np.float16, order="C") for name, layer in layers.items()}
+
     @staticmethod
     def _windows(signal: torch.Tensor) -> torch.Tensor:
         padded = nn.functional.pad(signal, (0, 0, 1, 1))
         return torch.cat([padded[:, :-2], signal, padded[:, 2:]], dim=2)
 
 
-def fit_reader(
+def fit_network(
     names: Sequence[list[int]], events: NDArray[np.bool_], weights: NDArray[np.float64], vectors: NDArray[np.int8]
-) -> dict[str, NDArray[np.float32]]:
+) -> dict[str, NDArray[np.float16]]:
     """Train on names given as piece numbers. The word vectors stay fixed, so words never seen keep their meaning."""
     torch.manual_seed(0)
     shuffle = np.random.default_rng(0)
-    table, reader = torch.tensor(vectors / VECTOR_SCALE).float(), Reader(vectors.shape[1])
+    table, network = torch.tensor(vectors / VECTOR_SCALE).float(), NameNetwork(vectors.shape[1])
     labels, importance = torch.tensor(events).float(), torch.tensor(weights).float()
     # A batch holds names of one length, so nothing is padded.
     lengths = np.array([len(name) for name in names])
     batches = [
-        same[start : start + BATCH]
+        batch
         for _ in range(EPOCHS)
         for length in np.unique(lengths)
-        for same in [shuffle.permutation(np.flatnonzero(lengths == length))]
-        for start in range(0, len(same), BATCH)
+        for batch in sliced(shuffle.permutation(np.flatnonzero(lengths == length)), BATCH)
     ]
-    optimiser = torch.optim.AdamW(reader.parameters(), weight_decay=0.1, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=max(len(batches), 20), pct_start=0.1)
     noise = torch.randn(8192, table.shape[1]) * 0.5
     for number in shuffle.permutation(len(batches)):
         rows = batches[number]
         pieces = torch.from_numpy(np.array([names[row] for row in rows]))
-        votes = reader(table[pieces] + noise[torch.randint(len(noise), pieces.shape)])
+        votes = network(table[pieces] + noise[torch.randint(len(noise), pieces.shape)])
         loss = nn.functional.binary_cross_entropy_with_logits(votes, labels[rows], importance[rows], reduction="sum")
         optimiser.zero_grad()
         (loss / BATCH).backward()
         optimiser.step()
         schedule.step()
-    layers = {name.replace(".", "_"): value.numpy() for name, value in reader.state_dict().items()}
-    return layers | {"first_weight": layers["first_weight"] / VECTOR_SCALE}
+    return network.arrays()

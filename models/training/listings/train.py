@@ -11,11 +11,11 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
 from models.training.listings.examples import written_names
-from models.training.listings.network import distil_vectors, fit_reader
+from models.training.listings.network import distil_vectors, fit_network
 from processors.errors import InputError
 from processors.listings.features import SIGNS, signs
 from processors.listings.names import FORMAT, Floats, NameModel, spelling_terms
-from processors.listings.words import BUCKETS, WordPieces, family, general, spelling_buckets, split
+from processors.listings.words import BUCKETS, WordPieces, family, generalise, spelling_buckets, split
 
 FOLDS = 5
 MIN_NAMES = 50
@@ -34,7 +34,7 @@ class Example:
 
     @property
     def words(self) -> list[str]:
-        return [general(word) for word in split(self.name)]
+        return [generalise(word) for word in split(self.name)]
 
     @property
     def fold(self) -> int:
@@ -61,9 +61,7 @@ def train(examples: Sequence[Example], done: Callable[[], None] = lambda: None) 
     done()
 
     # Weighing the models by logistic regression on unseen names is also what calibrates them.
-    even = weights / np.where(
-        events, weights[events].mean() * events.mean(), weights[~events].mean() * (~events).mean()
-    )
+    even = weights * len(events) / np.where(events, weights[events].sum(), weights[~events].sum())
     unseen = {method: np.zeros(len(examples)) for method in METHODS}
     for method, columns in METHODS.items():
         inputs = scores[:, columns]
@@ -97,16 +95,12 @@ def _fit(
     events, weights = np.array([e.event for e in examples]), np.array([e.weight for e in examples], float)
 
     pieces = WordPieces(vocabulary)
-    layers = fit_reader([pieces.encode(words)[0] for words in names], events, weights / weights.mean(), vectors)
+    layers = fit_network([pieces.encode(words)[0] for words in names], events, weights / weights.mean(), vectors)
     arrays: Arrays = {
         "format": np.array(FORMAT),
         "vocabulary": np.frombuffer("\n".join(vocabulary).encode(), np.uint8),
         "vectors": vectors,
-        **{
-            name: layer.T.squeeze().astype(np.float16, order="C")
-            for name, layer in layers.items()
-            if name != "vote_bias"
-        },
+        **layers,
         "spelling": _fit_spelling(names, events, weights),
         "word_counts": _count_words(names, events, weights),
         "signs": _count_signs(real),

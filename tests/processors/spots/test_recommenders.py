@@ -77,7 +77,7 @@ def test_svd_learns_which_cells_are_liked():
 def test_each_kind_of_evidence_lifts_a_spot_and_is_its_reason():
     mine, beside, kindred, famous, plain = at(0), at(0.3), at(0, 3), at(0, -3), at(-3)
     visits = crowd("a", 3, beside) | crowd("b", 5, mine, kindred) | crowd("c", 60, famous) | crowd("d", 5, plain)
-    found = Recommender.survey(visits, DEFAULTS).suggest({mine: 1}, 10)
+    found = Recommender.build(visits, DEFAULTS).suggest({mine: 1}, 10)
     assert found[-1].cell == plain
     assert {s.cell: s.reason for s in found[:3]} == {beside: "nearby", kindred: "similar_users", famous: "popular"}
 
