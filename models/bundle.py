@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
 from platformdirs import user_cache_path
@@ -130,6 +129,8 @@ def cache_folder() -> Path:
 
 def _install_accurate(folder: Path) -> None:
     """Convert in a child process, which keeps PyTorch out of this one. Of several callers, one converts."""
+    from filelock import FileLock
+
     needs_extra("accurate", "torch", "transformers", "onnxscript")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):

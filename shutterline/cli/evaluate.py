@@ -59,3 +59,4 @@ def command(
         note(count)
     if html:
         write_sheet(html, "Evaluation", [Section("Results", table=[header, *rows]), *details], count)
+        note(f"Wrote {html}")

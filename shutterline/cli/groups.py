@@ -53,6 +53,7 @@ def command(
         note(tally)
     if html:
         write_sheet(html, "Groups", sections(), f"{tally} Model {bundle.version}.")
+        note(f"Wrote {html}")
 
 
 def _others(group: list[str]) -> str:

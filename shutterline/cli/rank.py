@@ -59,6 +59,8 @@ def command(
                 print_json(line)
         else:
             _print_tables(ranking, covers, top)
+    if html:
+        note(f"Wrote {html}")
     if not ranking and not as_json:
         raise InputError("none of the files could be scored")
 

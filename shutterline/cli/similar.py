@@ -13,7 +13,7 @@ from shutterline.cli.options import html_option, json_option, model_option
 from shutterline.offline.files import find_photos
 from shutterline.offline.sheets import Section, Tile, write_sheet
 from shutterline.offline.similar import Embedded, FileMatch, embed_files, find_matches, tile_of
-from shutterline.output import print_json, print_table
+from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
 
 
@@ -68,6 +68,7 @@ def command(
     if html:
         sections = (Section(query.file, tiles(query, matches)) for query, matches in answers)
         write_sheet(html, "Similar photos", sections, f"Among {len(gallery):,}. Model {network.bundle.version}.")
+        note(f"Wrote {html}")
 
 
 def _line(match: FileMatch) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from PIL import Image
 
-from shutterline.output import note, printable
+from shutterline.output import printable
 
 THUMBNAIL_SIDE = 320
 
@@ -44,12 +44,11 @@ def thumbnail(image: Image.Image) -> bytes:
     return out.getvalue()
 
 
-def write_sheet(path: str | os.PathLike[str], title: str, sections: Iterable[Section], summary: str = "") -> None:
+def write_sheet(path: str | os.PathLike[str], title: str, sections: Iterable[Section], note: str = "") -> None:
     import jinja2
 
     templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters |= {"base64": lambda data: base64.b64encode(data).decode(), "text": printable}
     template = templates.from_string(files(__package__).joinpath("sheet.html").read_text("utf-8"))
     with open(path, "w", encoding="utf-8") as out:
-        out.writelines(template.generate(title=title, note=summary, sections=sections))
-    note(f"Wrote {path}")
+        out.writelines(template.generate(title=title, note=note, sections=sections))
