@@ -32,7 +32,7 @@ def _model(services: Services) -> str:
 
 def _kafka(services: Services) -> str:
     services.publisher.check()
-    found = {topic for topic, _ in services.admin.bounds(topic.name for topic in TOPICS)[0]}
+    found = {topic for topic, _ in services.admin.bounds([topic.name for topic in TOPICS])[0]}
     if missing := sorted(prefixed(services.config, topic.name) for topic in TOPICS if topic.name not in found):
         raise Advice(f"It answers. The API or a worker will create {', '.join(missing)}.")
     services.admin.ensure_topics(TOPICS)

@@ -3,7 +3,7 @@
 import json
 import secrets
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Protocol, TypeVar
@@ -122,7 +122,7 @@ class Services:
         seconds, microseconds = self.redis.time()
         return max(seconds * MICROSECONDS + microseconds, above + 1)
 
-    def prepare(self, topics: Iterable[Topic]) -> None:
+    def prepare(self, topics: Collection[Topic]) -> None:
         """Check that the servers can keep the service's promises, and set up whatever is new."""
         self.redis.check_durable()
         self.check_state()

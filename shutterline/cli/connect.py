@@ -14,6 +14,9 @@ from streams.storage.redis import RedisError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# A Kafka that has just started on a busy machine can take this long to load its groups.
+PATIENCE_SECONDS = 120
+
 
 def server_options(command: Command) -> Command:
     """Flags for the settings that name the servers. They reach the command as keyword arguments."""
@@ -32,6 +35,7 @@ def connected(*, checked: bool = True, **flags: Any) -> Iterator[Services]:
     configure_logs("error")
     with closing(Services(service_settings(**flags))) as services:
         try:
+            services.admin.patience = PATIENCE_SECONDS
             if checked:
                 services.check_state()
             yield services

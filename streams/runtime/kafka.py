@@ -2,14 +2,22 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import Any
+from contextlib import closing, contextmanager
+from functools import cached_property, partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import tenacity
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from processors.errors import InputError, Unavailable
@@ -19,9 +27,29 @@ from streams.topics import Message, Topic
 
 TIMEOUT = 5.0
 DAY_MS = 86_400_000
-_NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE, KafkaError.UNKNOWN_TOPIC_OR_PART)
+# What a broker answers while it elects a leader, loads a group or moves one.
+_NOT_YET = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.REPLICA_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.THROTTLING_QUOTA_EXCEEDED,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NETWORK_EXCEPTION,
+)
+_NO_ANSWER = (KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError._WAIT_COORD)
 
 Offsets = dict[tuple[str, int], int]
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 def security_protocol(config: Config) -> str:
@@ -71,10 +99,27 @@ def _as_outage(config: Config) -> Iterator[None]:
         raise Unavailable(f"Kafka at {config.kafka} is unavailable: {reason}") from error
 
 
-def _is_election(error: BaseException) -> bool:
-    """A partition that is new, or whose broker has just changed, has no leader for a moment."""
-    cause = error.__cause__
-    return isinstance(cause, KafkaException) and cause.args[0].code() in _NO_LEADER
+def _patient(call: Callable[Concatenate["Admin", P], Result]) -> Callable[Concatenate["Admin", P], Result]:
+    """Repeat a call while Kafka says "not yet". Silence counts as that only from a Kafka that has answered before."""
+
+    @wraps(call)
+    def repeated(admin: "Admin", /, *arguments: P.args, **options: P.kwargs) -> Result:
+        def passing(error: BaseException) -> bool:
+            code = error.args[0].code() if isinstance(error, KafkaException) else None
+            return code in _NOT_YET or (admin._answered and code in _NO_ANSWER)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(passing),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=1),
+            stop=tenacity.stop_after_delay(admin.patience),
+            reraise=True,
+        )
+        with _as_outage(admin._config):
+            result = retrying(call, admin, *arguments, **options)
+        admin._answered = True
+        return result
+
+    return repeated
 
 
 class Publisher:
@@ -151,7 +196,9 @@ class Admin:
     """Topics and consumer groups' offsets. Topic names are given and returned without the prefix."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._answered = config, False
+        self.patience = TIMEOUT
+        """For how many seconds a call is repeated while Kafka is not ready for it."""
 
     @cached_property
     def _client(self) -> AdminClient:
@@ -160,24 +207,24 @@ class Admin:
     def _name(self, topic: str) -> str:
         return prefixed(self._config, topic)
 
-    def ensure_topics(self, topics: Iterable[Topic]) -> None:
+    @_patient
+    def ensure_topics(self, topics: Collection[Topic]) -> None:
         """Create those that are missing, and refuse those whose clean-up policy would lose events."""
         wanted = {self._name(topic.name): topic for topic in topics}
-        with _as_outage(self._config):
-            cluster = self._client.list_topics(timeout=TIMEOUT)
-            replication = self._config.replication or min(3, len(cluster.brokers))
-            missing = [self._new(wanted[name], replication) for name in wanted.keys() - cluster.topics.keys()]
-            for created in self._client.create_topics(missing, request_timeout=60).values() if missing else ():
-                try:
-                    created.result()
-                except KafkaException as error:
-                    if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                        raise
-            found = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in wanted.keys() & cluster.topics.keys()]
-            for resource, described in self._client.describe_configs(found).items() if found else ():
-                policy = described.result()["cleanup.policy"].value
-                if "compact" in policy and not wanted[resource.name].compacted:
-                    raise InputError(f"The topic {resource.name} is compacted, which loses events. Set it to delete.")
+        cluster = self._client.list_topics(timeout=TIMEOUT)
+        replication = self._config.replication or min(3, len(cluster.brokers))
+        missing = [self._new(wanted[name], replication) for name in wanted.keys() - cluster.topics.keys()]
+        for created in self._client.create_topics(missing, request_timeout=60).values() if missing else ():
+            try:
+                created.result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+        found = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in wanted.keys() & cluster.topics.keys()]
+        for resource, described in self._client.describe_configs(found).items() if found else ():
+            policy = described.result()["cleanup.policy"].value
+            if "compact" in policy and not wanted[resource.name].compacted:
+                raise InputError(f"The topic {resource.name} is compacted, which loses events. Set it to delete.")
 
     def _new(self, topic: Topic, replication: int) -> NewTopic:
         retention = int(self._config.retention_days * DAY_MS)
@@ -191,42 +238,36 @@ class Admin:
         config = {name: str(value) for name, value in settings.items()}
         return NewTopic(self._name(topic.name), self._config.partitions, replication, config=config)
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(_is_election),
-        wait=tenacity.wait_fixed(0.1),
-        stop=tenacity.stop_after_delay(TIMEOUT),
-        reraise=True,
-    )
-    def bounds(self, topics: Iterable[str]) -> tuple[Offsets, Offsets]:
+    @_patient
+    def bounds(self, topics: Collection[str]) -> tuple[Offsets, Offsets]:
         """The first offset and the end of each partition."""
-        with _as_outage(self._config):
-            cluster = self._client.list_topics(timeout=TIMEOUT).topics
-            places = {
-                TopicPartition(name, partition): (topic, partition)
-                for topic in topics
-                if (name := self._name(topic)) in cluster
-                for partition in cluster[name].partitions
-            }
-            if not places:
-                return {}, {}
-            first, end = (
-                self._client.list_offsets(dict.fromkeys(places, spec), request_timeout=TIMEOUT)
-                for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
-            )
-            return (
-                {place: first[tp].result().offset for tp, place in places.items()},
-                {place: end[tp].result().offset for tp, place in places.items()},
-            )
+        cluster = self._client.list_topics(timeout=TIMEOUT).topics
+        places = {
+            TopicPartition(name, partition): (topic, partition)
+            for topic in topics
+            if (name := self._name(topic)) in cluster
+            for partition in cluster[name].partitions
+        }
+        if not places:
+            return {}, {}
+        first, end = (
+            self._client.list_offsets(dict.fromkeys(places, spec), request_timeout=TIMEOUT)
+            for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
+        )
+        return (
+            {place: first[tp].result().offset for tp, place in places.items()},
+            {place: end[tp].result().offset for tp, place in places.items()},
+        )
 
+    @_patient
     def positions(self, stage: str, first: Offsets) -> Offsets:
         """Where the stage would resume in each of these partitions: its commit, or else the first offset."""
         if not first:
             return {}
         places = {(self._name(topic), partition): (topic, partition) for topic, partition in first}
         asked = ConsumerGroupTopicPartitions(group_name(self._config, stage), [TopicPartition(*p) for p in places])
-        with _as_outage(self._config):
-            (answer,) = self._client.list_consumer_group_offsets([asked], request_timeout=TIMEOUT).values()
-            committed = {places[tp.topic, tp.partition]: tp.offset for tp in answer.result().topic_partitions}
+        (answer,) = self._client.list_consumer_group_offsets([asked], request_timeout=TIMEOUT).values()
+        committed = {places[tp.topic, tp.partition]: tp.offset for tp in _partitions(answer)}
         return {place: committed[place] if committed.get(place, -1) >= 0 else offset for place, offset in first.items()}
 
     def lag(self, inputs: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -238,23 +279,62 @@ class Admin:
             lags[stage] = sum(max(0, end[place] - max(at, first[place])) for place, at in positions.items())
         return lags
 
+    @_patient
     def members(self, stage: str) -> int:
-        with _as_outage(self._config):
-            groups = [group_name(self._config, stage)]
-            (answer,) = self._client.describe_consumer_groups(groups, request_timeout=TIMEOUT).values()
-            try:
-                return len(answer.result().members)
-            except KafkaException as error:
-                if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                    return 0
-                raise
+        groups = [group_name(self._config, stage)]
+        (answer,) = self._client.describe_consumer_groups(groups, request_timeout=TIMEOUT).values()
+        try:
+            return len(answer.result().members)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                return 0
+            raise
 
+    @_patient
     def move(self, stage: str, offsets: Offsets) -> None:
         """Set a stage's offsets. It must have no running worker."""
         places = [TopicPartition(self._name(topic), partition, at) for (topic, partition), at in offsets.items()]
         asked = ConsumerGroupTopicPartitions(group_name(self._config, stage), places)
-        with _as_outage(self._config):
-            (answer,) = self._client.alter_consumer_group_offsets([asked], request_timeout=30).values()
-            for place in answer.result().topic_partitions:
-                if place.error:
-                    raise KafkaException(place.error)
+        (answer,) = self._client.alter_consumer_group_offsets([asked], request_timeout=30).values()
+        _partitions(answer)
+
+    @_patient
+    def topic_id(self, topic: Topic) -> str | None:
+        """None if it does not exist. A topic that is made again, or on another cluster, has another ID."""
+        name = self._name(topic.name)
+        if name not in self._client.list_topics(timeout=TIMEOUT).topics:
+            return None
+        described = self._client.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
+        return str(described[name].result().topic_id)
+
+    def read(self, topic: Topic) -> Iterator[Message]:
+        """Every record that a topic holds. No offset is committed."""
+        first, end = self.bounds([topic.name])
+        unread = {partition: at for (_, partition), at in first.items() if at < end[topic.name, partition]}
+        settings = {
+            "group.id": group_name(self._config, "reader"),
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 10,
+        }
+        with _as_outage(self._config), closing(Consumer(client_settings(self._config) | settings)) as consumer:
+            consumer.assign([TopicPartition(self._name(topic.name), *place) for place in unread.items()])
+            while unread:
+                if (record := consumer.poll(60)) is None:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+                if not (error := record.error()):
+                    yield Message(topic.name, record.key(), record.value(), record.timestamp()[1])
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unread.pop(record.partition() or 0, None)
+                else:
+                    raise KafkaException(error)
+
+
+def _partitions(answer: Future[ConsumerGroupTopicPartitions]) -> list[TopicPartition]:
+    """A call about a group can succeed as a whole and fail for one partition."""
+    places: list[TopicPartition] = answer.result().topic_partitions or []
+    for place in places:
+        if place.error:
+            raise KafkaException(place.error)
+    return places
