@@ -14,6 +14,7 @@ from processors.record import Id, Latitude, Longitude, Record
 from streams.storage.formats import FORMAT
 
 MICROSECONDS = 1_000_000
+MAX_AHEAD = 86_400 * MICROSECONDS
 
 
 def time_of(revision: int) -> datetime:
@@ -22,7 +23,7 @@ def time_of(revision: int) -> datetime:
 
 def _not_in_the_future(revision: int) -> int:
     # Nothing could outrank such a revision, so its photo could never be replaced.
-    if revision > (time.time() + 86_400) * MICROSECONDS:
+    if revision > time.time() * MICROSECONDS + MAX_AHEAD:
         raise ValueError("a revision counts microseconds since 1970, and this one is more than a day ahead")
     return revision
 
@@ -82,12 +83,19 @@ class Described(Record):
         return self
 
 
+Clearable = Literal["caption", "tags", "lat", "lon", "kind", "product_id", "product_category"]
+
+
 class PhotoUploaded(Revised, Described):
+    """A new photo, or a new picture for one. A field that is left out or null keeps the value that the photo has."""
+
     type: Literal["photo.uploaded"] = "photo.uploaded"
     listing: Id
     blob: BlobKey
     hidden: bool = False
     """Hide the photo until someone shows it."""
+    clear: Annotated[tuple[Clearable, ...], Field(max_length=20)] = ()
+    """Fields that lose the values which earlier uploads gave them."""
 
 
 class RescoreRequested(Revised):

@@ -177,6 +177,14 @@ def read_topic(services, topic):
     return records
 
 
+def events_on(services, topic):
+    """Every event on a `Topic`, as a stage would get it."""
+    from streams.topics import Message
+
+    records = read_topic(services, topic.name)
+    return [topic.parse(Message(topic.name, None, json.dumps(value).encode(), 1)) for _, value in records]
+
+
 def delete_topics(address, prefixes):
     from confluent_kafka.admin import AdminClient
 

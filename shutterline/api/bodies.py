@@ -63,8 +63,9 @@ async def read_picture(request: Request, fields: type[Fields]) -> tuple[bytes, F
     else:
         data = await request.body()
 
-    # Forms send an empty field for one that was not filled in.
-    values: dict[str, Any] = {name: value for name, value in given if value != ""}
+    # Forms send an empty field for one that was not filled in. It is given, and has its default value.
+    defaults = {name: field.default for name, field in fields.model_fields.items()}
+    values: dict[str, Any] = {name: defaults.get(name) if value == "" else value for name, value in given}
     if "tags" in values:
         tags = (tag.strip() for name, value in given if name == "tags" for tag in value.split(","))
         values["tags"] = [tag for tag in tags if tag]

@@ -67,9 +67,9 @@ def prometheus_metrics(services: Service) -> Response:
 
 
 @router.get("/v1/overview")
-def get_overview(services: Service, _: Reader) -> status.Overview:
+def get_overview(services: Service, caller: Reader) -> status.Overview:
     """Throughput, delay, backlog, failures and the latest photos."""
-    return status.overview(services)
+    return status.overview(services, caller)
 
 
 @router.get("/v1/dead-letters")

@@ -9,7 +9,7 @@ from processors.images.measures import Measures
 from processors.record import Id, Record
 from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
-from shutterline.service import covers, photos
+from shutterline.service import covers, erasure, photos
 from shutterline.service.covers import ListingCovers
 from shutterline.service.photos import ListingSummary, PhotoPage
 from shutterline.service.views import MAX_PAGE, StoredPhotoView
@@ -86,7 +86,7 @@ def list_listings(
 def get_many_photos(
     id: Annotated[list[Id], Query(min_length=1, max_length=MAX_PAGE)], services: Service, caller: Reader
 ) -> ManyPhotos:
-    """Many photos at once. Repeat `id`. Unknown and deleted ones are left out."""
+    """Many photos at once. Repeat `id`. Those that are unknown, deleted or hidden from the key are left out."""
     return ManyPhotos(photos=photos.photo_views(services, id, caller))
 
 
@@ -125,12 +125,12 @@ def delete_photo(id: Id, services: Service, _: Uploader) -> Accepted:
 @router.delete("/users/{user}", status_code=202)
 def erase_user(user: Id, services: Service, _: Admin) -> Accepted:
     """Delete every photo that the user has uploaded, and all that was derived from them."""
-    photos.erase_user(services, user)
+    erasure.erase_user(services, user)
     return Accepted(id=user, status="deleted")
 
 
 @router.delete("/listings/{listing}", status_code=202)
 def erase_listing(listing: Id, services: Service, _: Admin) -> Accepted:
     """Delete a listing, its review and every photo uploaded to it."""
-    photos.erase_listing(services, listing)
+    erasure.erase_listing(services, listing)
     return Accepted(id=listing, status="deleted")

@@ -11,7 +11,6 @@ from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Admin, Anyone
 from shutterline.service import status
 from shutterline.service.photos import photo_views
-from shutterline.service.views import sees_hidden
 
 router = page_router()
 
@@ -22,10 +21,8 @@ EVENT_BYTES_SHOWN = 2000
 def overview_page(request: Request, services: Service, key: Anyone) -> Response:
     if not key.may("read"):
         return RedirectResponse("/review", 303)
-    overview = status.overview(services)
-    latest = photo_views(services, overview.latest, key)
-    shown = [photo for photo in latest if not photo.hidden or sees_hidden(key)]
-    return render(request, "overview.html", overview=overview, latest=shown)
+    overview = status.overview(services, key)
+    return render(request, "overview.html", overview=overview, latest=photo_views(services, overview.latest, key))
 
 
 @router.get("/dead-letters")

@@ -93,7 +93,6 @@ def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Resp
         photo=photo,
         cover=next((cover for cover in covers if cover.id == id), None),
         about=listing_views(services, [photo.listing], key).get(photo.listing),
-        visible=bool(photo.rendition) and (not photo.hidden or sees_hidden(key)),
     )
 
 

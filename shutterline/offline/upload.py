@@ -38,7 +38,8 @@ def upload_file(client: Client, file: str, listing: str, limits: ImageLimits, **
 
 
 def wait_for_results(client: Client, lines: Sequence[Line]) -> Iterator[Line]:
-    """The same lines, once every photo has its final status."""
+    """The same lines, once every file has its final status."""
     ids = list(dict.fromkeys(line["id"] for line in lines if line["id"]))
     photos = {photo["id"]: photo for photo in track(client.wait(ids), "Analysing", len(ids))}
-    return (line | photos.get(line["id"], {}) for line in lines)
+    results = (line | photos.get(line["id"], {}) for line in lines)
+    return (result | {"status": result.get("replacement") or result["status"]} for result in results)

@@ -6,6 +6,8 @@ read shows them. The `covers` stage applies the same event again, which changes 
 
 import json
 from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import get_args
 
 from blake3 import blake3
 
@@ -13,16 +15,17 @@ from processors.errors import Conflict, Forbidden, InputError, NotFound
 from processors.images.decode import decode, probe
 from processors.images.measures import Measures, measure
 from processors.record import Id, Record
-from shutterline.service.views import StoredPhotoView, photo_view, sees_hidden
+from shutterline.service.views import StoredPhotoView, photo_view, sees_hidden, visible
 from streams import metrics
-from streams.events import Described, ListingErased, PhotoDeleted, PhotoEdited, PhotoUploaded, UserErased, Votes
+from streams.events import Clearable, Described, PhotoDeleted, PhotoEdited, PhotoUploaded, Votes
 from streams.photos import queries
 from streams.photos.indexes import Order
 from streams.photos.state import Photo
+from streams.photos.store import ID_TAKEN
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 from streams.storage.blobs import MissingBlob, blob_key
-from streams.topics import LISTINGS_CREATED, PHOTOS_BACKFILL, PHOTOS_EDITED, PHOTOS_UPLOADED
+from streams.topics import PHOTOS_BACKFILL, PHOTOS_EDITED, PHOTOS_UPLOADED
 
 
 class UploadFields(Described):
@@ -30,6 +33,12 @@ class UploadFields(Described):
     """The caller's own ID. Without one, it is made from the bytes, the user and the listing."""
     backfill: bool = False
     """Analyse it when live uploads leave room, as for an archive."""
+    hidden: bool | None = None
+    """Hide or show the photo."""
+
+    def clears(self, name: str) -> bool:
+        """A field that is sent empty loses its value, and one that is left out keeps it."""
+        return name in self.model_fields_set and getattr(self, name) in (None, ())
 
 
 class Edit(Record):
@@ -60,22 +69,26 @@ def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFi
     probe(data, services.config.images)
     services.publisher.check_if_suspect()
     photo_id = fields.id or _content_id(listing, fields.user, data)
-    (known,) = services.photos.load([photo_id])
-    revision = services.revision(known.revision)
-    if known.exists and known.uploads[-1].listing != listing:
-        raise Conflict("A photo on another listing has this ID. Give another ID, or delete that photo first.")
-    event = PhotoUploaded(
-        **fields.model_dump(exclude={"id", "backfill"}),
-        id=photo_id,
-        revision=revision,
-        listing=listing,
-        blob=blob_key("originals", photo_id, revision),
-        hidden=services.config.start_hidden,
-    )
-    services.blobs.put(event.blob, data)
-    services.publisher.send(PHOTOS_BACKFILL if fields.backfill else PHOTOS_UPLOADED, [event])
-    ((_, photo),) = services.photos.apply([event])
+    with services.photos.claim(photo_id, listing) if fields.id else nullcontext():
+        known, revision = services.photos.before_upload(photo_id, listing, fields.user)
+        if known.exists and known.uploads[-1].listing != listing:
+            raise Conflict(ID_TAKEN)
+        event = PhotoUploaded(
+            **fields.model_dump(exclude={"id", "backfill", "hidden"}),
+            id=photo_id,
+            revision=revision,
+            listing=listing,
+            blob=blob_key("originals", photo_id, revision),
+            # Analysis hides a known photo again if its picture turns out to be another.
+            hidden=fields.hidden or (services.config.start_hidden and not known.exists),
+            clear=tuple(name for name in get_args(Clearable) if known.exists and fields.clears(name)),
+        )
+        services.blobs.put(event.blob, data)
+        services.publisher.send(PHOTOS_BACKFILL if fields.backfill else PHOTOS_UPLOADED, [event])
+        ((_, photo),) = services.photos.apply([event])
     metrics.UPLOADS.inc()
+    if fields.hidden is False and (photo.hidden or services.config.start_hidden):
+        return _accept(services, PhotoEdited(id=photo_id, revision=revision + 1, hidden=False))
     return photo
 
 
@@ -98,30 +111,27 @@ def _accept(services: Services, event: PhotoEdited | PhotoDeleted) -> Photo:
     return photo
 
 
-def erase_user(services: Services, user: str) -> None:
-    services.publisher.send(PHOTOS_EDITED, [UserErased(id=user, revision=services.revision())])
-
-
-def erase_listing(services: Services, listing: str) -> None:
-    services.publisher.send(LISTINGS_CREATED, [ListingErased(id=listing, revision=services.revision())])
+def visible_photo(services: Services, photo_id: str, caller: ApiKey) -> Photo:
+    photo = services.photos.get(photo_id)
+    if not visible(photo, caller):
+        raise Forbidden("This photo is hidden. Seeing it needs the upload or review scope.")
+    return photo
 
 
 def get_photo(services: Services, photo_id: str, caller: ApiKey) -> StoredPhotoView:
-    return photo_view(services.photos.get(photo_id), services.models.ranking(), caller)
+    return photo_view(visible_photo(services, photo_id, caller), services.models.ranking(), caller)
 
 
 def photo_views(services: Services, ids: Sequence[str], caller: ApiKey) -> list[StoredPhotoView]:
-    """Those that still exist, in the order given."""
+    """Those that still exist and that the key may see, in the order given."""
     ranking = services.models.ranking()
-    return [photo_view(photo, ranking, caller) for photo in services.photos.load(ids) if photo.exists]
+    return [photo_view(photo, ranking, caller) for photo in services.photos.load(ids) if visible(photo, caller)]
 
 
 def rendition(services: Services, photo_id: str, caller: ApiKey) -> bytes:
-    photo = services.photos.get(photo_id)
+    photo = visible_photo(services, photo_id, caller)
     if not photo.ready:
         raise NotFound(f"This photo is {photo.status}, so it has no rendition.")
-    if photo.hidden and not sees_hidden(caller):
-        raise Forbidden("This photo is hidden. Seeing it needs the upload or review scope.")
     try:
         return services.blobs.get(photo.rendition)
     except MissingBlob:
@@ -145,9 +155,8 @@ def listing_photos(
     if category and order != "score":
         raise InputError("A category can be paged only by score.")
     ids, total = queries.listing_page(services, listing, order, category, offset, limit)
-    views = photo_views(services, ids, caller)
     return PhotoPage(
-        photos=[view for view in views if not view.hidden or sees_hidden(caller)],
+        photos=photo_views(services, ids, caller),
         total=total,
         next_offset=offset + limit if offset + limit < total else None,
     )

@@ -8,6 +8,7 @@ from prometheus_client import Metric
 
 from processors.errors import InputError
 from processors.record import Record
+from shutterline.service.views import visible
 from streams.events import DeadLetter
 from streams.listings.queries import review_summary
 from streams.metrics import gauge
@@ -16,6 +17,7 @@ from streams.photos.queries import ACTIVITY_STEP
 from streams.pipeline import INPUTS
 from streams.search.store import SearchOff
 from streams.services import Services
+from streams.storage.api_keys import ApiKey
 from streams.storage.redis import OUTAGES
 
 
@@ -76,7 +78,7 @@ def backlog(services: Services) -> dict[str, int] | None:
         return None
 
 
-def overview(services: Services, latest: int = 24) -> Overview:
+def overview(services: Services, caller: ApiKey, latest: int = 24) -> Overview:
     ranking, now = services.models.ranking(), time.time()
     return Overview(
         model=ranking.active.version,
@@ -93,7 +95,7 @@ def overview(services: Services, latest: int = 24) -> Overview:
             )
             for start, photos, seconds in queries.activity(services, now, 60)
         ],
-        latest=queries.latest(services, latest),
+        latest=[photo.id for photo in services.photos.load(queries.latest(services, latest)) if visible(photo, caller)],
     )
 
 

@@ -15,6 +15,8 @@ MAX_PAGE = 200
 class StoredPhotoView(PhotoView):
     id: str
     listing: str
+    replacement: Literal["rejected", "failed"] | None = None
+    """What became of the latest upload, if the photo has kept an earlier picture instead. `reason` says why."""
     user: str | None = None
     """For keys with the personal scope only."""
     caption: str | None = None
@@ -33,11 +35,13 @@ class StoredPhotoView(PhotoView):
 def stored_fields(photo: Photo, ranking: Ranking, caller: ApiKey, model: str) -> dict[str, Any]:
     """The fields of a stored photo's view, without what the key may not see."""
     upload, position = photo.upload, photo.position if caller.may("admin") else None
+    refusal = None if photo.pending else photo.refusal
     return analysis_fields(photo.facts, photo.judgement(model), photo.score(model, ranking.scoring)) | {
         "id": photo.id,
         "listing": upload.listing,
         "status": photo.status,
-        "reason": photo.analysis.reason if photo.analysis and not photo.pending else None,
+        "reason": refusal.reason if refusal else None,
+        "replacement": refusal.status if refusal and photo.ready else None,
         "latitude": position[0] if position else None,
         "longitude": position[1] if position else None,
         "user": upload.user if caller.may("personal") else None,
@@ -60,6 +64,10 @@ def photo_view(photo: Photo, ranking: Ranking, caller: ApiKey) -> StoredPhotoVie
 
 def sees_hidden(caller: ApiKey) -> bool:
     return caller.may("upload", "review")
+
+
+def visible(photo: Photo, caller: ApiKey) -> bool:
+    return photo.exists and (not photo.hidden or sees_hidden(caller))
 
 
 def rendition_path(photo: str) -> str:

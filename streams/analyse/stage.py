@@ -43,9 +43,7 @@ def _needed(event: Work, known: Photo, versions: Sequence[str]) -> bool:
     """False for a repeat, and for an upload that has since been replaced or deleted."""
     if isinstance(event, RescoreRequested):
         return known.ready and not all(map(known.judgement, versions))
-    newest = max((upload.revision for upload in known.uploads), default=0)
-    done = known.analysis and known.analysis.status != "failed" and known.upload.revision == event.revision
-    return event.revision > known.deleted and event.revision >= newest and not done
+    return known.needs_analysis(event)
 
 
 class Analyser:
@@ -123,7 +121,8 @@ class Analyser:
                 return task.known.analysis.model_copy(update={"judgements": judgements})
             self._dead_letter(stage, task)
             return None
-        upload = event.model_copy(update={"hidden": True}) if self._services.config.start_hidden else event
+        hide = self._services.config.start_hidden and self._is_new_picture(task)
+        upload = event.model_copy(update={"hidden": True}) if hide else event
         if task.decoded:
             return PhotoAnalysed(upload=upload, status="ready", facts=task.decoded.facts, judgements=judgements)
         if task.rejection:
@@ -133,6 +132,15 @@ class Analyser:
             if self._dead_letter(stage, task)
             else None
         )
+
+    def _is_new_picture(self, task: _Task) -> bool:
+        """False where the photo stays as its moderators saw it: for the same file again, or one that is refused."""
+        if not (task.known.ready and task.decoded and task.decoded.facts == task.known.facts):
+            return bool(task.decoded) or not task.known.ready
+        try:
+            return self._services.blobs.get(task.known.rendition) != task.decoded.rendition
+        except MissingBlob:
+            return True
 
     def _dead_letter(self, stage: str, task: _Task) -> bool:
         """False if the blob went only because the photo was deleted or replaced meanwhile."""

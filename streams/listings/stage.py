@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from streams.events import Event, UserErased
+from streams.listings.jobs import JOBS
 from streams.listings.state import ListingEvent
-from streams.runtime.stage import Handler, Job, Stage
+from streams.runtime.stage import Handler, Stage
 from streams.services import Services
 from streams.topics import LISTINGS_CREATED, LISTINGS_DECIDED, LISTINGS_REVIEWED, PHOTOS_EDITED
 
@@ -17,13 +18,8 @@ class ListingHandler(Handler):
     def handle(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, UserErased):
-                self._listings.forget_creator(event.id, event.revision)
+                self._listings.forget(event.id, event.revision)
         self._listings.announce(self._listings.apply([event for event in events if isinstance(event, ListingEvent)]))
-
-
-def expire(services: Services) -> None:
-    """Timers are kept in Redis, so one that fell due during an outage fires afterwards."""
-    services.listings.announce(services.listings.apply((), services.listings.due()))
 
 
 STAGE = Stage(
@@ -31,6 +27,6 @@ STAGE = Stage(
     inputs=(LISTINGS_CREATED, LISTINGS_REVIEWED, PHOTOS_EDITED),
     start=ListingHandler,
     outputs=(LISTINGS_DECIDED,),
-    jobs=(Job("listings-expire", 2, expire, lambda services: bool(services.listings.due())),),
+    jobs=JOBS,
     within=0.1,
 )

@@ -1,5 +1,6 @@
 """One listing's state, as a pure function of its events, and the indexes that it belongs in."""
 
+from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 from typing import TypeVar
 
@@ -24,14 +25,16 @@ from streams.storage.keys import digest
 
 ListingEvent = ListingCreated | ListingErased | ListingReviewed | ListingReported
 R = TypeVar("R", bound=Revised)
+ERASED = "(erased)"
+"""Stands for an erased user, as the `by` of a decision or a report."""
 
 
 def address_index(address: str) -> str:
     return f"address:{digest(address)}"
 
 
-def creator_index(creator: str) -> str:
-    return f"creator:{digest(creator)}"
+def person_index(person: str) -> str:
+    return f"creator:{digest(person)}"
 
 
 class Outcome(Record):
@@ -96,6 +99,13 @@ class ListingState(Record):
         why = {"flagged": self.verdict.flagged, "reported": self.report, "sampled": self.sample_rate}
         return [reason for reason, holds in why.items() if holds]
 
+    @property
+    def people(self) -> dict[str, int]:
+        """Its creator, reviewer and reporter, each with the latest revision that names them."""
+        named = [(event.revision, event.by) for event in (self.review, self.report) if event]
+        named += [(self.created.revision, self.created.listing.creator or "")] if self.created else []
+        return {person: revision for revision, person in sorted(named) if person not in ("", ERASED)}
+
     def places(self) -> dict[str, float]:
         """The indexes that hold it, with its score in each."""
         places: dict[str, float] = {}
@@ -109,9 +119,7 @@ class ListingState(Record):
             places["expiring" if self.searchable else "unsearchable"] = over_at.timestamp()
         if self.created and (address := address_key(self.created.listing)):
             places[address_index(address)] = 0
-        if self.created and (creator := self.created.listing.creator):
-            places[creator_index(creator)] = 0
-        return places
+        return places | {person_index(person): revision for person, revision in self.people.items()}
 
     def totals(self) -> dict[str, int]:
         missed = self.outcome.case if self.outcome and not self.outcome.flagged and self.outcome.case.event else None
@@ -137,6 +145,18 @@ def merge(state: ListingState, event: ListingEvent) -> ListingState:
     if isinstance(event, ListingReviewed):
         return state.model_copy(update={"review": _later(state.review, event)})
     return state.model_copy(update={"report": _later(state.report, event)})
+
+
+def without_people(state: ListingState, erased: Mapping[str, int]) -> ListingState:
+    """Take out the names and words of users who were erased at these revisions. What they decided stays."""
+    created, review, report = state.created, state.review, state.report
+    if created and created.revision <= erased.get(created.listing.creator or "", 0):
+        created = created.model_copy(update={"listing": created.listing.model_copy(update={"creator": None})})
+    if review and review.revision <= erased.get(review.by, 0):
+        review = review.model_copy(update={"by": ERASED})
+    if report and report.revision <= erased.get(report.by, 0):
+        report = report.model_copy(update={"by": ERASED, "reason": None})
+    return state.model_copy(update={"created": created, "review": review, "report": report})
 
 
 def with_output(state: ListingState, review_days: float, now: int) -> ListingState:

@@ -1,7 +1,7 @@
 """Listings in Redis. Each write checks revisions, and moves the queue, timers and counts in one transaction."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from more_itertools import chunked
@@ -12,7 +12,16 @@ from processors.listings.evaluation import Case
 from processors.listings.features import address_key
 from streams import metrics
 from streams.events import MICROSECONDS
-from streams.listings.state import ListingEvent, ListingState, Outcome, address_index, creator_index, merge, with_output
+from streams.listings.state import (
+    ListingEvent,
+    ListingState,
+    Outcome,
+    address_index,
+    merge,
+    person_index,
+    with_output,
+    without_people,
+)
 from streams.storage.formats import check_format
 from streams.storage.keys import digest
 from streams.storage.redis import PAGE, Pipeline
@@ -64,8 +73,9 @@ class ListingStore(Store):
                 merged[event.id] = merge(merged[event.id], event)
             arrived: dict[str, set[str]] = defaultdict(set)
             changes = []
-            for old, new in zip(before, self._without_erased_creators(pipe, list(merged.values())), strict=True):
-                settled = self._learn(old, self._classify(old, new, arrived))
+            erased = self._erased(merged.values())
+            for old, new in zip(before, merged.values(), strict=True):
+                settled = self._learn(old, self._classify(old, without_people(new, erased), arrived))
                 changes.append((old, with_output(settled, self.config.listings.review_days, now)))
             pipe.multi()
             self._write(pipe, [(old, new) for old, new in changes if old != new])
@@ -73,7 +83,7 @@ class ListingStore(Store):
 
         if not ids:
             return []
-        changes = self.redis.transact(attempt, *map(self.keys.listing, ids))
+        changes = self.redis.transact(attempt, self.keys.erased_people(), *map(self.keys.listing, ids))
         for old, new in changes:
             if new.verdict and new.verdict is not old.verdict:
                 metrics.CLASSIFIED.labels("flagged" if new.verdict.flagged else "passed").inc()
@@ -94,23 +104,37 @@ class ListingStore(Store):
         pipe.zrange(self.keys.listing_outbox(), 0, PAGE - 1)
         return [listing.decode() for found in pipe.execute() for listing in found]
 
-    def forget_creator(self, user: str, revision: int) -> None:
-        self.redis.zadd(self.keys.erased_creators(), {digest(user): revision}, gt=True)
-        ids = [listing.decode() for listing in self.redis.zrange(self.keys.listing_index(creator_index(user)), 0, -1)]
+    def newest_of(self, user: str) -> int:
+        """The highest revision that names this user."""
+        return int(self.redis.first_score(self.keys.listing_index(person_index(user)), highest=True))
+
+    def forget(self, user: str, revision: int) -> None:
+        """Take a user off the listings that they created, decided or reported, up to a revision."""
+        self.redis.zadd(self.keys.erased_people(), {digest(user): revision}, gt=True)
+        ids = [listing.decode() for listing in self.redis.zrange(self.keys.listing_index(person_index(user)), 0, -1)]
         for page in chunked(ids, PAGE):
             self.apply((), page)
 
-    def _without_erased_creators(self, pipe: Pipeline, states: list[ListingState]) -> list[ListingState]:
-        named = [(place, s.created) for place, s in enumerate(states) if s.created and s.created.listing.creator]
-        if creators := [digest(created.listing.creator or "") for _, created in named]:
-            pipe.watch(bars := self.keys.erased_creators())
-            for (place, created), erased in zip(named, self.redis.zmscore(bars, creators), strict=True):
-                if created.revision <= int(erased or 0):
-                    nameless = created.model_copy(
-                        update={"listing": created.listing.model_copy(update={"creator": None})}
-                    )
-                    states[place] = states[place].model_copy(update={"created": nameless})
-        return states
+    def index_people(self, ids: Sequence[str]) -> None:
+        """Put listings in the index of each person that they name, and take out those who are erased already."""
+
+        def attempt(pipe: Pipeline) -> list[ListingState]:
+            states = self.load(ids)
+            pipe.multi()
+            for state in states:
+                for person, revision in state.people.items():
+                    pipe.zadd(self.keys.listing_index(person_index(person)), {state.id: revision})
+            return states
+
+        states = self.redis.transact(attempt, *map(self.keys.listing, ids))
+        erased = self._erased(states)
+        self.apply((), [state.id for state in states if without_people(state, erased) != state])
+
+    def _erased(self, states: Iterable[ListingState]) -> dict[str, int]:
+        """The revision at which each person in these listings was erased, if they were."""
+        people = list({person for state in states for person in state.people})
+        revisions = self.redis.zmscore(self.keys.erased_people(), list(map(digest, people))) if people else []
+        return {person: int(revision) for person, revision in zip(people, revisions, strict=True) if revision}
 
     def _classify(self, old: ListingState, new: ListingState, arrived: dict[str, set[str]]) -> ListingState:
         """`arrived` collects the addresses that this batch adds, which Redis does not hold yet."""

@@ -49,7 +49,7 @@ def requeue_stranded(services: Services) -> None:
     """Send again each upload that outwaited Kafka's retention, as when the workers were off for a week."""
     before = services.revision() - services.config.retention_days * 86_400 * MICROSECONDS
     for page in services.photos.scan():
-        services.publisher.send(PHOTOS_BACKFILL, [p.pending for p in page if p.pending and p.pending.revision < before])
+        services.publisher.send(PHOTOS_BACKFILL, [u for photo in page for u in photo.waiting if u.revision < before])
 
 
 JOBS = (

@@ -11,13 +11,17 @@ from processors.judgement import Judgement
 from processors.record import Record
 from processors.scoring import Score, score_photo
 from processors.settings import ScoringSettings
-from streams.events import PhotoAnalysed, PhotoDeleted, PhotoEdited, PhotoUploaded
+from streams.events import Described, PhotoAnalysed, PhotoDeleted, PhotoEdited, PhotoUploaded
 from streams.storage.blobs import blob_key
 
 PhotoEvent = PhotoUploaded | PhotoAnalysed | PhotoEdited | PhotoDeleted
+Attempt = PhotoUploaded | PhotoAnalysed
+Given = tuple[int, str | float | tuple[str, ...] | None]
+"""The revision of the upload that gave a field, and its value."""
 Status = Literal["pending", "ready", "rejected", "failed"]
 
-# Of two analyses of one upload, the better informed stands: a replay that finds the original gone changes nothing.
+MAX_ATTEMPTS = 8
+"""How many waiting and refused uploads a record keeps."""
 _CERTAINTY = {"failed": 0, "rejected": 1, "ready": 2}
 
 
@@ -26,8 +30,13 @@ class Photo(Record):
     deleted: int = 0
     """The revision of the latest deletion. Nothing up to it counts."""
     analysis: PhotoAnalysed | None = None
+    """The one in use: the newest that is ready, or else the newest. A good picture gives way only to a good one."""
     pending: PhotoUploaded | None = None
-    """An upload newer than the analysis, which stays in use until this one has its own."""
+    """The newest upload that waits for its analysis."""
+    others: tuple[PhotoAnalysed | PhotoUploaded, ...] = ()
+    """The remaining uploads since the last good picture, waiting or refused."""
+    inherited: dict[str, Given] = {}  # noqa: RUF012
+    """The fields of replaced uploads that later ones left out."""
     edits: dict[str, tuple[int, int]] = {}  # noqa: RUF012
     """The revision and the value of `pinned`, `hidden` and `votes`."""
     listings: tuple[str, ...] = ()
@@ -38,17 +47,51 @@ class Photo(Record):
         return bool(self.analysis or self.pending)
 
     @property
+    def attempts(self) -> list[Attempt]:
+        """Each upload that still counts, or its analysis, oldest first."""
+        return sorted(filter(None, (self.analysis, self.pending, *self.others)), key=_revision)
+
+    @property
     def uploads(self) -> list[PhotoUploaded]:
-        return [upload for upload in (self.analysis and self.analysis.upload, self.pending) if upload]
+        """Those uploads, each with the fields that it inherits."""
+        uploads, fields = [], self.inherited
+        for upload in map(upload_of, self.attempts):
+            if fields:
+                values = {name: value for name, (_, value) in (fields | _given(upload)).items()}
+                upload = upload.model_copy(update=values)
+            uploads.append(upload)
+            fields = _given(upload)
+        return uploads
 
     @property
     def upload(self) -> PhotoUploaded:
         """The upload that the photo's fields describe. The photo must exist."""
-        return self.uploads[0]
+        attempt = self.analysis or self.pending
+        assert attempt
+        if not (self.inherited or self.others or self.pending):
+            return upload_of(attempt)
+        return next(upload for upload in self.uploads if upload.revision == _revision(attempt))
 
     @property
     def status(self) -> Status:
         return "pending" if self.pending or not self.analysis else self.analysis.status
+
+    @property
+    def refusal(self) -> PhotoAnalysed | None:
+        """The analysis of the latest upload, if that was rejected or failed. An earlier picture may still be in use."""
+        latest = self.attempts[-1] if self.exists else None
+        return latest if isinstance(latest, PhotoAnalysed) and latest.status != "ready" else None
+
+    @property
+    def waiting(self) -> list[PhotoUploaded]:
+        return [attempt for attempt in self.attempts if isinstance(attempt, PhotoUploaded)]
+
+    def needs_analysis(self, upload: PhotoUploaded) -> bool:
+        """False for a repeat, and for an upload that has since been deleted, or replaced by a good picture."""
+        return any(
+            _revision(attempt) == upload.revision and (isinstance(attempt, PhotoUploaded) or attempt.status == "failed")
+            for attempt in merge(self, upload).attempts
+        )
 
     @property
     def facts(self) -> Facts | None:
@@ -77,7 +120,7 @@ class Photo(Record):
     @property
     def revision(self) -> int:
         """The highest revision that it has seen."""
-        return max(self.deleted, 0, *(u.revision for u in self.uploads), *(edit[0] for edit in self.edits.values()))
+        return max(self.deleted, 0, *map(_revision, self.attempts), *(edit[0] for edit in self.edits.values()))
 
     @property
     def position(self) -> tuple[float, float] | None:
@@ -117,28 +160,38 @@ def photo_id(event: PhotoEvent) -> str:
     return event.upload.id if isinstance(event, PhotoAnalysed) else event.id
 
 
-def upload_in(event: PhotoEvent) -> PhotoUploaded | None:
-    if isinstance(event, PhotoAnalysed):
-        return event.upload
-    return event if isinstance(event, PhotoUploaded) else None
+def upload_of(attempt: Attempt) -> PhotoUploaded:
+    return attempt.upload if isinstance(attempt, PhotoAnalysed) else attempt
 
 
-def _newness(upload: PhotoUploaded) -> tuple[int, str, str]:
-    return upload.revision, upload.blob, upload.listing
+def _revision(attempt: Attempt) -> int:
+    return upload_of(attempt).revision
 
 
-def _better(known: PhotoAnalysed | None, new: PhotoAnalysed) -> PhotoAnalysed:
-    if known is None:
-        return new
-    known_rank, new_rank = ((_newness(a.upload), _CERTAINTY[a.status]) for a in (known, new))
-    if known_rank != new_rank:
+def _given(upload: PhotoUploaded) -> dict[str, Given]:
+    """The fields that an upload sets or clears."""
+    clear = {*upload.clear, "lat", "lon"} if {"lat", "lon"} & {*upload.clear} else upload.clear
+    values = ((name, getattr(upload, name)) for name in Described.model_fields)
+    return {name: (upload.revision, value) for name, value in values if value not in (None, ()) or name in clear}
+
+
+def _better(known: Attempt, new: Attempt) -> Attempt:
+    """Of two with one revision. A replay that finds the original gone changes nothing."""
+    known_rank, new_rank = (
+        (True, upload_of(a).blob, upload_of(a).listing, _CERTAINTY[a.status])
+        if isinstance(a, PhotoAnalysed)
+        else (False, a.blob, a.listing, 0)
+        for a in (known, new)
+    )
+    if known_rank != new_rank or not (isinstance(known, PhotoAnalysed) and isinstance(new, PhotoAnalysed)):
         return new if new_rank > known_rank else known
     by_model = {judgement.model: judgement for judgement in (*new.judgements, *known.judgements)}
     return known.model_copy(update={"judgements": tuple(by_model[model] for model in sorted(by_model))})
 
 
 def merge(photo: Photo, event: PhotoEvent) -> Photo:
-    deleted, analysis, pending, listings = photo.deleted, photo.analysis, photo.pending, photo.listings
+    deleted, listings = photo.deleted, photo.listings
+    attempts = {_revision(attempt): attempt for attempt in photo.attempts}
     changes: dict[str, tuple[int, int]] = {}
     match event:
         case PhotoDeleted():
@@ -146,24 +199,56 @@ def merge(photo: Photo, event: PhotoEvent) -> Photo:
         case PhotoEdited():
             given = {"pinned": event.pinned, "hidden": event.hidden, "votes": event.votes}
             changes = {name: (event.revision, int(value)) for name, value in given.items() if value is not None}
-        case PhotoUploaded():
-            pending = max(pending or event, event, key=_newness)
-        case PhotoAnalysed():
-            ordered = tuple(sorted(event.judgements, key=lambda judgement: judgement.model))
-            analysis = _better(analysis, event.model_copy(update={"judgements": ordered}))
-            listings = tuple(sorted({*listings, event.upload.listing}))
-    if (upload := upload_in(event)) and upload.hidden:
-        changes = {"hidden": (upload.revision, 1)}
+        case _:
+            upload = upload_of(event)
+            if isinstance(event, PhotoAnalysed):
+                listings = tuple(sorted({*listings, upload.listing}))
+            attempts[upload.revision] = _better(attempts.get(upload.revision, event), event)
+            changes = {"hidden": (upload.revision, 1)} if upload.hidden else {}
 
     edits = photo.edits | {name: max(edit, photo.edits.get(name, edit)) for name, edit in changes.items()}
-    if analysis and analysis.upload.revision <= deleted:
-        analysis = None
-    if pending and pending.revision <= max(deleted, analysis.upload.revision if analysis else 0):
-        pending = None
     edits = {name: edits[name] for name in sorted(edits) if edits[name][0] > deleted}
+    standing = [attempts[revision] for revision in sorted(attempts) if revision > deleted]
+    good = [attempt for attempt in standing if isinstance(attempt, PhotoAnalysed) and attempt.status == "ready"][-1:]
+    since = standing[standing.index(good[0]) + 1 :] if good else standing
+    kept = [*good, *since[-MAX_ATTEMPTS:]]
+
+    inherited = {name: given for name, given in photo.inherited.items() if given[0] > deleted}
+    for replaced in (attempt for attempt in standing if _revision(attempt) < _revision(kept[0])):
+        for name, field in _given(upload_of(replaced)).items():
+            inherited[name] = max(inherited.get(name, field), field, key=lambda given: given[0])
+    if inherited:
+        inherited = {name: inherited[name] for name in sorted(inherited.keys() - _given(upload_of(kept[0])).keys())}
+
+    analyses = [attempt for attempt in kept if isinstance(attempt, PhotoAnalysed)]
+    analysis = analyses[0 if good else -1] if analyses else None
+    pending = next((attempt for attempt in reversed(kept) if isinstance(attempt, PhotoUploaded)), None)
+    others = tuple(attempt for attempt in kept if attempt is not analysis and attempt is not pending)
     return Photo.model_construct(
-        id=photo.id, deleted=deleted, analysis=analysis, pending=pending, edits=edits, listings=listings
+        id=photo.id,
+        deleted=deleted,
+        analysis=analysis,
+        pending=pending,
+        others=others,
+        inherited=inherited,
+        edits=edits,
+        listings=listings,
     )
+
+
+def erasure(photo: Photo, upload: PhotoUploaded, revision: int) -> list[PhotoDeleted | PhotoEdited]:
+    """The events that erase an upload, when its owner is erased at `revision`, with the pins and votes that it got.
+
+    The deletion reaches no further than the upload, since the photo may be on its way to another listing.
+    """
+    events: list[PhotoDeleted | PhotoEdited] = [PhotoDeleted(id=photo.id, revision=upload.revision)]
+    later = [other.revision for other in photo.uploads if other.revision > upload.revision]
+    if not later or later[0] > revision:
+        revision = revision if later else max(revision, photo.revision + 1)
+        events.append(PhotoEdited(id=photo.id, revision=revision, pinned=False, votes=0))
+    if photo.hidden and not later:
+        events.append(PhotoEdited(id=photo.id, revision=photo.edits["hidden"][0] + 1, hidden=False))
+    return events
 
 
 def blobs_of(upload: PhotoUploaded) -> set[str]:
@@ -173,10 +258,11 @@ def blobs_of(upload: PhotoUploaded) -> set[str]:
 
 
 def blobs_needed(photo: Photo, keep_originals: bool) -> set[str]:
-    needed = blobs_of(photo.pending) if photo.pending else set()
-    if analysis := photo.analysis:
-        needed |= blobs_of(analysis.upload)
-        # A failed photo keeps its original for a replay.
-        if analysis.status != "failed" and not keep_originals:
-            needed.discard(analysis.upload.blob)
+    needed: set[str] = set()
+    for attempt in photo.attempts:
+        # A failed upload keeps its original for a replay.
+        if isinstance(attempt, PhotoUploaded) or attempt.status == "failed":
+            needed |= blobs_of(upload_of(attempt))
+        elif attempt is photo.analysis:
+            needed |= blobs_of(attempt.upload) - (set() if keep_originals else {attempt.upload.blob})
     return needed

@@ -1,16 +1,19 @@
 """Photos' records in Redis. Each write checks revisions and moves every index in one transaction."""
 
+import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
 from typing import Literal
 
 from more_itertools import chunked
 
-from processors.errors import NotFound
+from processors.errors import Conflict, InputError, NotFound, Unavailable
 from streams.analyse.models import Ranking, parse_ranking
-from streams.events import PhotoDeleted, PhotoUploaded
+from streams.events import PhotoDeleted, PhotoEdited, PhotoUploaded
 from streams.photos import indexes
-from streams.photos.state import Photo, PhotoEvent, blobs_needed, blobs_of, merge, photo_id, upload_in
+from streams.photos.state import Attempt, Photo, PhotoEvent, blobs_needed, blobs_of, erasure, merge, photo_id, upload_of
 from streams.runtime.dead_letters import letter_id
 from streams.storage.redis import PAGE, Pipeline
 from streams.storage.store import Store
@@ -19,6 +22,14 @@ Owner = Literal["user", "listing"]
 RECENT = 200
 
 _RAISE = "if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end"
+_CLAIM = """
+for _, listing in ipairs(redis.call('HVALS', KEYS[1])) do
+    if listing ~= ARGV[2] then return 0 end
+end
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+return redis.call('EXPIRE', KEYS[1], ARGV[3])"""
+_CLAIM_SECONDS = 120
+ID_TAKEN = "A photo on another listing has this ID. Give another ID, or delete that photo first."
 
 
 def parse_photo(photo: str, stored: bytes | None) -> Photo:
@@ -55,40 +66,67 @@ class PhotoStore(Store):
         """Index photos again under the current weights."""
         self._rewrite(ids, ())
 
-    def erase(self, owner: Owner, name: str, revision: int) -> Iterator[list[PhotoDeleted]]:
-        """Bar the owner's uploads up to a revision, and yield the deletions of those already stored."""
+    @contextmanager
+    def claim(self, photo: str, listing: str) -> Iterator[None]:
+        """Keep an ID from other listings while an upload to it is being accepted. Read its record inside the block."""
+        key, token = self.keys.claim(photo), secrets.token_hex(8)
+        if not self.redis.eval(_CLAIM, 1, key, token, listing, _CLAIM_SECONDS):
+            raise Conflict(ID_TAKEN)
+        try:
+            yield
+        except (InputError, Unavailable):
+            self.redis.hdel(key, token)
+            raise
+        self.redis.hdel(key, token)
+
+    def before_upload(self, photo: str, listing: str, user: str | None) -> tuple[Photo, int]:
+        """The photo's record, and a revision that outranks it and any erasure of the listing or the user."""
+        stored, *erased = self.redis.mget([self.keys.photo(photo), *self._erasures(listing, user)])
+        known = parse_photo(photo, stored)
+        return known, self.services.revision(max(known.revision, *(int(revision or 0) for revision in erased)))
+
+    def newest_of(self, owner: Owner, name: str) -> int:
+        """The highest revision among the owner's uploads."""
+        return -int(self.redis.first_score(self.keys.photos_of(owner, name)))
+
+    def bar(self, owner: Owner, name: str, revision: int) -> None:
+        """Erase the owner's uploads up to a revision, whenever they arrive."""
         self.redis.eval(_RAISE, 1, self.keys.erased(owner, name), revision)
+
+    def erase(self, owner: Owner, name: str, revision: int) -> Iterator[list[PhotoDeleted | PhotoEdited]]:
+        """Bar the owner's uploads up to a revision, and yield the events that erase those already stored."""
+        self.bar(owner, name, revision)
         for found in chunked(self.redis.zscan_iter(self.keys.photos_of(owner, name), count=PAGE), PAGE):
             yield [
-                PhotoDeleted(id=upload.id, revision=upload.revision)
+                event
                 for photo in self.load([member.decode() for member, _ in found])
                 for upload in photo.uploads
                 if getattr(upload, owner) == name and upload.revision <= revision
+                for event in erasure(photo, upload, revision)
             ]
 
-    def _bars(self, upload: PhotoUploaded) -> list[str]:
-        listing = self.keys.erased("listing", upload.listing)
-        return [listing, self.keys.erased("user", upload.user)] if upload.user else [listing]
+    def _erasures(self, listing: str, user: str | None) -> list[str]:
+        return [self.keys.erased("listing", listing), *([self.keys.erased("user", user)] if user else [])]
 
     def _rewrite(self, ids: Sequence[str], events: Sequence[PhotoEvent]) -> list[tuple[Photo, Photo]]:
         if not ids:
             return []
         keys = self.keys
-        uploads = [upload for upload in map(upload_in, events) if upload]
-        watched = [keys.ranking(), *map(keys.photo, ids), *{bar for upload in uploads for bar in self._bars(upload)}]
+        uploads = [upload_of(event) for event in events if isinstance(event, Attempt)]
+        erasures = {key for upload in uploads for key in self._erasures(upload.listing, upload.user)}
+        watched = [keys.ranking(), *map(keys.photo, ids), *erasures]
 
         def attempt(pipe: Pipeline) -> list[tuple[Photo, Photo]]:
             stored = dict(zip(watched, self.redis.mget(watched), strict=True))
             ranking = parse_ranking(stored[keys.ranking()])
             before = {photo: parse_photo(photo, stored[keys.photo(photo)]) for photo in ids}
             after = dict(before)
-            barred = [
-                PhotoDeleted(id=upload.id, revision=upload.revision)
-                for upload in uploads
-                if any(int(stored[bar] or 0) >= upload.revision for bar in self._bars(upload))
-            ]
-            for event in (*events, *barred):
+            for event in events:
                 after[photo_id(event)] = merge(after[photo_id(event)], event)
+            for upload in uploads:
+                erased = max(int(stored[key] or 0) for key in self._erasures(upload.listing, upload.user))
+                if (photo := after[upload.id]).deleted < upload.revision <= erased:
+                    after[upload.id] = reduce(merge, erasure(photo, upload, erased), photo)
             changes = [(before[photo], _without_retired(after[photo], ranking)) for photo in ids]
             pipe.multi()
             self._write(pipe, [change for change in changes if not events or change[0] != change[1]], ranking)
@@ -117,7 +155,7 @@ class PhotoStore(Store):
                 recent[new.id] = new.upload.revision
             if old.exists and not new.exists:
                 pipe.zrem(keys.recent(), new.id)
-            if old.exists and (not new.exists or old.status == "failed" != new.status):
+            if old.exists and (not new.exists or (_failed(old) and not _failed(new))):
                 self.services.dead_letters.remove(pipe, letter_id(new.id))
         for status, change in totals.items():
             if change:
@@ -133,6 +171,10 @@ class PhotoStore(Store):
         made.update(*(blobs_needed(old, self.config.keep_originals) for old, _ in changes))
         if garbage := made.difference(*(blobs_needed(new, self.config.keep_originals) for _, new in changes)):
             pipe.sadd(self.keys.garbage(), *garbage)
+
+
+def _failed(photo: Photo) -> bool:
+    return bool(photo.refusal and photo.refusal.status == "failed")
 
 
 def _without_retired(photo: Photo, ranking: Ranking) -> Photo:

@@ -260,6 +260,14 @@ class Admin:
         )
 
     @_patient
+    def latest_timestamps(self, topics: Collection[str]) -> list[int]:
+        """The highest timestamp in each partition, in milliseconds by its producer's clock."""
+        places = [TopicPartition(self._name(topic), partition) for topic, partition in self.bounds(topics)[0]]
+        asked = dict.fromkeys(places, OffsetSpec.max_timestamp())
+        answers = self._client.list_offsets(asked, request_timeout=TIMEOUT) if asked else {}
+        return [answer.result().timestamp for answer in answers.values()]
+
+    @_patient
     def positions(self, stage: str, first: Offsets) -> Offsets:
         """Where the stage would resume in each of these partitions: its commit, or else the first offset."""
         if not first:

@@ -124,6 +124,10 @@ class Keys:
         """JSON: a photo's record, or its tombstone."""
         return self("photo", photo)
 
+    def claim(self, photo: str) -> str:
+        """Expiring hash: the listing of each upload to this ID that the API is still accepting."""
+        return self("claim", photo)
+
     def recent(self) -> str:
         """Sorted set: the latest photos, by revision."""
         return self("recent")
@@ -199,6 +203,10 @@ class Keys:
         """Sorted set of listings: one of `ListingState.places`."""
         return self("listing", "index", name)
 
+    def people_indexed(self) -> str:
+        """Set once every listing is in the index of each person that it names."""
+        return self("listing", "people-indexed")
+
     def listing_totals(self) -> str:
         """Hash: the sum of `ListingState.totals`."""
         return self("listing", "totals")
@@ -211,7 +219,7 @@ class Keys:
         """Sorted set: listings whose `listing.decided` Kafka has not confirmed, by its revision."""
         return self("listing", "outbox")
 
-    def erased_creators(self) -> str:
+    def erased_people(self) -> str:
         """Sorted set: digests of erased users, by the revision up to which their name is taken off listings."""
         return self("listing", "erased-creators")
 

@@ -100,6 +100,11 @@ class Redis(_Commands):
         members, total = pipe.execute()
         return [member.decode() for member in members], total
 
+    def first_score(self, key: Key, *, highest: bool = False) -> float:
+        """The lowest or highest score in a sorted set, or 0."""
+        found = self.execute_command("ZRANGE", key, 0, 0, *(["REV"] if highest else []), "WITHSCORES")
+        return float(found[1]) if found else 0
+
     def sizes(self, keys: Iterable[Key]) -> list[int]:
         """Of sorted sets, in one round trip."""
         pipe = self.pipeline(transaction=False)

@@ -147,7 +147,11 @@ def test_positions_users_and_hidden_photos_need_their_scopes(api):
         assert '"ann"' in seen and "43.72" not in seen
         seen = api.get(path, headers=key(api, "read")).text
         assert '"ann"' not in seen and '"h"' not in seen
-    assert_problem(api.get("/v1/photos/h/rendition", headers=key(api, "read")), 403, "hidden")
+    for path in "/v1/overview", "/v1/photos?id=h":
+        assert '"h"' in api.get(path).text
+        assert '"h"' not in api.get(path, headers=key(api, "read")).text
+    for part in "", "/rendition", "/measures":
+        assert_problem(api.get(f"/v1/photos/h{part}", headers=key(api, "read")), 403, "hidden")
     assert_problem(api.get("/v1/listings/cafe/photos?order=hidden", headers=key(api, "read")), 403, "hidden")
 
 

@@ -1,5 +1,6 @@
 """The covers stage on real Redis and Kafka, with made-up analyses."""
 
+from collections import Counter
 from contextlib import closing
 from functools import reduce
 
@@ -26,7 +27,8 @@ from streams.photos.queries import photo_totals
 from streams.photos.state import Photo, merge, photo_id
 from streams.services import Services
 from streams.storage.blobs import blob_key
-from tests.support import analysed, read_topic
+from streams.topics import PHOTOS_EDITED
+from tests.support import analysed, events_on, read_topic
 
 
 @pytest.fixture
@@ -61,7 +63,11 @@ def histories(draw, model):
                 "category": draw(st.sampled_from(["food", "inside"])),
                 "hidden": kind == 2 and draw(st.booleans()),
             }
+            fields = {"user": st.just("ann"), "caption": st.sampled_from("xy"), "clear": st.just(("caption",))}
+            signals |= draw(st.fixed_dictionaries({}, optional=fields))
             result = analysed(photo, model=model, revision=revision, **signals)
+            if draw(st.integers(0, 2)) == 0:
+                result = PhotoAnalysed(upload=result.upload, status="rejected", reason="cut off")
             events += [result.upload, result, PhotoAnalysed(upload=result.upload, status="failed", reason="gone")]
         elif kind == 3:
             events.append(PhotoDeleted(id=photo, revision=revision))
@@ -97,9 +103,9 @@ def test_stored_covers_equal_the_batch_result_in_any_order_with_repeats(services
         for start in range(0, len(shuffled), batch):
             handle(services, *shuffled[start : start + batch])
         photos = [photo for photo in merged(in_order).values() if photo.exists]
-        assert photo_totals(services) == {"pending": 0, "ready": len(photos), "rejected": 0, "failed": 0}
+        assert Counter(photo_totals(services)) == Counter(photo.status for photo in photos)
         for listing in "cafe", "bar":
-            shown = (photo for photo in photos if photo.upload.listing == listing and not photo.hidden)
+            shown = (photo for photo in photos if photo.upload.listing == listing and photo.ready and not photo.hidden)
             candidates = [photo.candidate(ranking.active.version, ranking.scoring) for photo in shown]
             expected = choose_covers(candidates, None, ranking.covers, ranking.active.duplicate_similarity)
             assert covers(services, listing) == [cover.id for cover in expected]
@@ -155,7 +161,7 @@ def test_an_erasure_takes_stored_and_late_photos_and_spares_later_and_other_ones
         ready(services, "other", listing="bar", revision=11),
     )
     handle(services, erasure)
-    handle(services, *(PhotoDeleted(**event) for _, event in read_topic(services, "photos.edited")))
+    handle(services, *events_on(services, PHOTOS_EDITED))
     handle(
         services, ready(services, "late", user="ann", revision=19), ready(services, "later", user="ann", revision=21)
     )

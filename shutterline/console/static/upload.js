@@ -47,7 +47,7 @@ async function follow() {
       const photo = photos.find((one) => one.id === id) ?? { reason: "It was deleted." };
       if (photo.status === "pending") continue;
       scoring.delete(row);
-      if (photo.status === "ready") report(row, `${photo.score?.toFixed(2)} · ${photo.category}`, "good");
+      if (photo.status === "ready" && !photo.replacement) report(row, `${photo.score?.toFixed(2)} · ${photo.category}`, "good");
       else report(row, photo.reason, "bad");
       refresh();
     }

@@ -6,13 +6,12 @@ from typing import Annotated, Literal, NamedTuple
 from PIL import Image
 from pydantic import Field
 
-from processors.errors import Conflict, Forbidden, InputError, Unavailable
+from processors.errors import Conflict, InputError, Unavailable
 from processors.images.decode import decode
 from processors.judgement import Judgement
 from processors.record import Id, Record
 from processors.search.regions import Box, crop, read_region
-from shutterline.service.photos import rendition
-from shutterline.service.views import sees_hidden
+from shutterline.service.photos import rendition, visible_photo
 from streams.photos.state import Photo
 from streams.search.state import category_term, listing_term
 from streams.search.store import Index
@@ -71,9 +70,7 @@ class EmbeddedQuery(NamedTuple):
 
 def stored_judgement(services: Services, index: Index, photo_id: str, caller: ApiKey) -> tuple[Photo, Judgement]:
     """Refuses a photo that cannot be searched with."""
-    photo, version = services.photos.get(photo_id), index.model.version
-    if photo.hidden and not sees_hidden(caller):
-        raise Forbidden("This photo is hidden. Searching with it needs the upload or review scope.")
+    photo, version = visible_photo(services, photo_id, caller), index.model.version
     if not photo.ready:
         raise Conflict(f"This photo is {photo.status}, so it has no embedding.")
     judgement = photo.judgement(version)

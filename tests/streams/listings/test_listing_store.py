@@ -10,8 +10,9 @@ from processors.errors import Unavailable
 from processors.listings.listing import Listing
 from shutterline.service.listings import listing_views
 from streams.events import ListingCreated, ListingErased, ListingReported, ListingReviewed, UserErased
+from streams.listings.jobs import expire
 from streams.listings.queries import review_page, review_summary, unsearchable
-from streams.listings.stage import STAGE, expire
+from streams.listings.stage import STAGE
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 from streams.topics import LISTINGS_DECIDED
