@@ -13,6 +13,9 @@ x-confined: &confined
 
 x-settings: &settings
   SHUTTERLINE_KAFKA: kafka:9092
+  SHUTTERLINE_KAFKA_SASL__MECHANISM: PLAIN
+  SHUTTERLINE_KAFKA_SASL__USERNAME: shutterline
+  SHUTTERLINE_KAFKA_SASL__PASSWORD: ${KAFKA_PASSWORD:?run docker/make-env}
   SHUTTERLINE_REDIS: redis://:${REDIS_PASSWORD:?run docker/make-env}@redis:6379/0
   SHUTTERLINE_TRITON: triton:8001
   SHUTTERLINE_BLOBS: /blobs
@@ -90,6 +93,11 @@ services:
     read_only: false
     tmpfs: []
     env_file: ../k8s/overlays/trial/kafka.env
+    # Every account on a Linux host can reach a container's address, though no port is published.
+    environment:
+      KAFKA_LISTENER_NAME_CLIENT_PLAIN_SASL_JAAS_CONFIG: >-
+        org.apache.kafka.common.security.plain.PlainLoginModule required
+        username="shutterline" password="${KAFKA_PASSWORD}" user_shutterline="${KAFKA_PASSWORD}";
     volumes: ["kafka:/var/lib/kafka/data"]
     stop_grace_period: 60s
     healthcheck:
@@ -98,7 +106,7 @@ services:
 
   redis:
     <<: *confined
-    image: redis:8.8.0
+    image: redis:8.8.2
     user: redis
     # The password goes in through standard input, so that no list of processes shows it.
     command:

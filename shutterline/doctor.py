@@ -11,7 +11,7 @@ from streams.analyse.models import open_model, try_model
 from streams.pipeline import INPUTS, TOPICS
 from streams.runtime.kafka import prefixed
 from streams.services import Services
-from streams.storage.redis import RedisError
+from streams.storage.redis import SINGLE_THREADED, RedisError
 
 
 class Advice(Exception):
@@ -37,6 +37,19 @@ def _kafka(services: Services) -> str:
         raise Advice(f"It answers. The API or a worker will create {', '.join(missing)}.")
     services.admin.ensure_topics(TOPICS)
     return f"{services.config.kafka}, {len(found)} topics"
+
+
+def _search(services: Services) -> str:
+    if not services.config.search.enabled:
+        return "off"
+    redis = services.search.redis
+    version = ".".join(map(str, redis.version()))
+    if redis.can_crash_in_search():
+        raise Advice(
+            f"Redis {version} can crash when a photo is removed during a search (VREM beside VSIM). "
+            f"Upgrade to 8.8.2, 8.10.1 or later, or set `{SINGLE_THREADED} yes`."
+        )
+    return f"on Redis {version}"
 
 
 def _blobs(services: Services) -> str:
@@ -91,6 +104,7 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
         yield from servers
         if all(finding["result"] == "ok" for finding in servers):
             yield _run("state", lambda: _state(services))
+            yield _run("search", lambda: _search(services))
             yield _run("workers", lambda: _workers(services))
     if "url" in settings.model_fields_set:
         yield _run("api", lambda: _api(settings))

@@ -11,7 +11,14 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from pydantic_settings import InitSettingsSource as Given
 
 from processors.errors import InputError, explain
-from streams.config import Config
+from streams.config import Config, Sasl, Tls
+
+# Together these say which service is meant.
+_SERVERS = ("url", "kafka", "redis", "blobs", "prefix", "search__redis")
+_SECURITY: dict[str, type[BaseModel]] = {"kafka_sasl": Sasl, "kafka_tls": Tls, "triton_tls": Tls}
+_NESTED = (f"{name}__{field}" for name, record in _SECURITY.items() for field in record.model_fields)
+SHARED = {f"SHUTTERLINE_{name.upper()}": name for name in (*_SERVERS, "api_key", "triton", "model", *_NESTED)}
+"""The variables that a command needs to work on a local stack."""
 
 
 class Settings(BaseSettings, Config):
@@ -65,16 +72,48 @@ def load_settings(**flags: Any) -> Settings:
 
 
 def service_settings(**flags: Any) -> Settings:
-    """For commands that reach the service or its servers: a running `up` supplies what nothing else sets."""
+    """For commands that reach the service or its servers: a running `up` supplies what nothing else sets.
+
+    It supplies nothing once any setting names a server, a store or a prefix that is not that stack's.
+    """
     from shutterline.stack.state import running_settings
 
-    settings = load_settings(**flags)
-    given = settings.model_fields_set
-    running = {name.removeprefix("SHUTTERLINE_").lower(): value for name, value in running_settings().items()}
-    # The local stack's key and servers must not be mixed with another service's.
-    if any(name in given and _plain(getattr(settings, name)) != running.get(name) for name in ("url", "redis")):
+    settings, running = load_settings(**flags), running_settings()
+    given = shared_variables(settings)
+    if any(_place(value) != _place(running.get(name, "")) for name, value in given.items() if SHARED[name] in _SERVERS):
         return settings
-    return load_settings(**flags | {name: value for name, value in running.items() if name not in given})
+    # A login that was set for some other Kafka would not open the stack's.
+    supplied = {name: value for name, value in running.items() if name not in given or "_SASL__" in name}
+    return load_settings(**flags | as_flags(supplied))
+
+
+def _place(address: str) -> str:
+    return (
+        os.path.realpath(address) if os.path.isabs(address) else address.rstrip("/").replace("localhost", "127.0.0.1")
+    )
+
+
+def shared_variables(settings: Settings) -> dict[str, str]:
+    """Those of `SHARED` that were given. Paths become absolute, for commands that are run elsewhere."""
+    given, found = settings.model_dump(exclude_unset=True), {}
+    for variable, name in SHARED.items():
+        outer, _, inner = name.partition("__")
+        if not (value := given.get(outer, {}).get(inner) if inner else given.get(outer)):
+            continue
+        is_folder = (name == "blobs" and "://" not in value) or (name == "model" and value not in ("fast", "accurate"))
+        if is_folder or isinstance(value, Path):
+            value = os.path.abspath(os.path.expanduser(value))
+        found[variable] = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+    return found
+
+
+def as_flags(variables: Mapping[str, str]) -> dict[str, Any]:
+    """Variables as the arguments of `load_settings`."""
+    flags: dict[str, Any] = {}
+    for variable, value in variables.items():
+        outer, _, inner = variable.removeprefix("SHUTTERLINE_").lower().partition("__")
+        flags[outer] = flags.get(outer, {}) | {inner: value} if inner else value
+    return flags
 
 
 def unknown_variables() -> list[str]:
@@ -82,7 +121,3 @@ def unknown_variables() -> list[str]:
     known = {*Settings.model_fields, "config", "data", "cache", "maven_mirror", "conda_mirror"}
     ours = (name for name in os.environ if name.startswith("SHUTTERLINE_") and "_TEST_" not in name)
     return sorted(name for name in ours if name.removeprefix("SHUTTERLINE_").split("__")[0].lower() not in known)
-
-
-def _plain(value: str | SecretStr) -> str:
-    return value.get_secret_value() if isinstance(value, SecretStr) else value.rstrip("/")

@@ -15,6 +15,8 @@ from processors.settings import (
     SpotSettings,
 )
 
+OR_LOCAL = "or run `shutterline up` and name no server, store or prefix but that stack's."
+
 
 class Tls(Record):
     enabled: bool = False

@@ -13,7 +13,7 @@ import tenacity
 
 from processors.errors import InputError, Unavailable
 from streams.analyse.models import ModelStore
-from streams.config import Config
+from streams.config import OR_LOCAL, Config
 from streams.covers.store import CoverStore
 from streams.events import MICROSECONDS
 from streams.listings.store import ListingStore
@@ -69,7 +69,7 @@ class Services:
     @cached_property
     def redis(self) -> Redis:
         if not self.config.redis:
-            raise InputError("No Redis is set. Start `shutterline up`, or set SHUTTERLINE_REDIS to a redis:// URL.")
+            raise InputError(f"No Redis is set. Set SHUTTERLINE_REDIS to a redis:// URL, {OR_LOCAL}")
         return self.owns(open_redis(self.config.redis.get_secret_value()))
 
     @cached_property

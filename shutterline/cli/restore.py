@@ -1,15 +1,12 @@
 """`shutterline restore`."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from shutterline.cli.connect import connected
 from shutterline.output import note
-from shutterline.settings import service_settings
-from shutterline.stack.servers import local_kafka, local_redis
-from shutterline.stack.state import claim, data_folder
+from shutterline.stack.stopped import stopped_stack
 from streams.storage.backup import restore
 
 
@@ -22,13 +19,6 @@ def command(file: Path, data: str | None, force: bool) -> None:
 
     Stop the API and the workers first. When they start again, they replay what has happened since.
     """
-    settings = service_settings()
-    with ExitStack() as stack:
-        local = {}
-        if not (settings.kafka and settings.redis):
-            stack.enter_context(claim(folder := data_folder(data)))
-            for name, server in ("kafka", local_kafka), ("redis", local_redis):
-                if not getattr(settings, name):
-                    local[name] = stack.enter_context(server(folder / name))
-        keys = restore(stack.enter_context(connected(checked=False, **local)), file, force=force)
+    with stopped_stack(data) as flags, connected(checked=False, **flags) as services:
+        keys = restore(services, file, force=force)
     note(f"Restored {keys:,} keys. Start the service to catch up, and check `shutterline keys list`.")

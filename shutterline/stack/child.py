@@ -19,6 +19,14 @@ LOOPBACK = "127.0.0.1"
 MAX_LOG_BYTES = 20 * 2**20
 # Below the ports that systems give to outgoing connections, one of which could take a server's while it restarts.
 PORTS = range(20000, 32000)
+# Its input closes when the supervisor dies, however that happens. It then stops the child $1, as `Child.stop` would.
+_GUARD = """
+read -r _
+kill -s TERM "$1"; kill -s CONT "$1"
+left=$2
+while [ "$left" -gt 0 ] && kill -s 0 "$1"; do sleep 1; left=$((left - 1)); done
+kill -s KILL -- "-$1"
+"""
 
 
 def port_is_free(port: int, host: str = LOOPBACK) -> bool:
@@ -91,6 +99,7 @@ class Child:
     env: Mapping[str, str] | None = field(default=None, repr=False)
     stop_seconds: float = 30
     _process: subprocess.Popen[bytes] | None = None
+    _guard: subprocess.Popen[bytes] | None = None
     _asked: bool = False
     _log_start: int = 0
     _lock: threading.RLock = field(default_factory=threading.RLock)
@@ -126,6 +135,13 @@ class Child:
                     umask=0o077,
                 )
                 held.write(str(self._process.pid))
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, f"guard-{self.name}", str(self._process.pid), f"{self.stop_seconds:.0f}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
 
     def wait_ready(self, seconds: float = 180, probe: Callable[[], bool] | None = None) -> None:
         ready = probe or self.probe
@@ -152,8 +168,11 @@ class Child:
                     process.wait(self.stop_seconds if seconds is None else seconds)
             finally:
                 _signal_group(process.pid, signal.SIGKILL)
+                if guard := self._guard:
+                    guard.kill()
+                    guard.communicate()
                 process.wait()
-                self._process = None
+                self._process = self._guard = None
 
     @contextmanager
     def running(self) -> Iterator["Child"]:

@@ -12,22 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from pydantic import SecretStr
-
 from processors.errors import InputError
 from shutterline.output import note
-from shutterline.settings import Settings, load_settings
-from shutterline.stack.child import LOOPBACK, Child, end_orphan, kept_port, port_is_free, wait_until
-from shutterline.stack.servers import PROBE_SECONDS, kafka_server, redis_server
+from shutterline.settings import SHARED, Settings, as_flags, load_settings, shared_variables
+from shutterline.stack.child import LOOPBACK, Child, kept_port, port_is_free, wait_until
+from shutterline.stack.servers import PROBE_SECONDS, SERVERS, end_orphans, stack_server
 from shutterline.stack.state import announce, claim, data_folder, kept
 from shutterline.stack.watcher import LOADING_SECONDS, Watcher
 
-SERVERS = {"redis": redis_server, "kafka": kafka_server}
-# What another command must know to work on this stack.
-SHARED = {
-    f"SHUTTERLINE_{name.upper()}": name
-    for name in ("kafka", "redis", "triton", "blobs", "model", "prefix", "api_key", "url")
-}
 WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
 QUIET_SECONDS = 15
 READY_SECONDS = 90
@@ -53,7 +45,7 @@ class Stack:
         settings: Mapping[str, str] | None = None,
     ) -> None:
         self.folder = data_folder(data)
-        self.settings = _configured() | dict(settings or {})
+        self.settings = shared_variables(load_settings()) | dict(settings or {})
         self.children: dict[str, Child] = {}
         self._host, self._port = host, port
         self._watchers: dict[str, Watcher] = {}
@@ -82,7 +74,7 @@ class Stack:
 
     def client_settings(self) -> Settings:
         """The settings with which this process reaches the stack."""
-        return load_settings(**{SHARED[name]: value for name, value in self._shared().items()})
+        return load_settings(**as_flags(self._shared()))
 
     def _shared(self) -> dict[str, str]:
         return {name: value for name, value in self.settings.items() if name in SHARED and value}
@@ -97,9 +89,7 @@ class Stack:
             self._watch(self.children[name])
 
     def _start_all(self) -> None:
-        pid_files = [*self.folder.glob("roles/*.pid"), *(self.folder / name / f"{name}.pid" for name in SERVERS)]
-        for pid_file in pid_files:
-            end_orphan(pid_file)
+        end_orphans(self.folder)
         port = self._port or kept_port(self._subfolder("roles") / "api.port")
         if not port_is_free(port, self._host):
             raise InputError(
@@ -109,10 +99,11 @@ class Stack:
         if not self.settings.get("SHUTTERLINE_KAFKA") and "partitions" not in load_settings().model_fields_set:
             self.settings.setdefault("SHUTTERLINE_PARTITIONS", str(LOCAL_PARTITIONS))
         servers = []
-        for name, prepare in SERVERS.items():
-            if not self.settings.get(variable := f"SHUTTERLINE_{name.upper()}"):
-                servers.append(self._start(prepare(self._subfolder(name))))
-                self.settings[variable] = servers[-1].address
+        for name in SERVERS:
+            if not self.settings.get(f"SHUTTERLINE_{name.upper()}"):
+                server, variables = stack_server(name, self._subfolder(name))
+                servers.append(self._start(server))
+                self.settings |= variables
         if not self.settings.get("SHUTTERLINE_BLOBS"):
             self.settings["SHUTTERLINE_BLOBS"] = str(self._subfolder("blobs"))
         if not self.settings.get("SHUTTERLINE_API_KEY"):
@@ -183,17 +174,6 @@ class Stack:
         finally:
             for child in self.children.values():
                 child.stop(seconds=0)
-
-
-def _configured() -> dict[str, str]:
-    """The shared settings that the user gave. Folders become absolute, for commands that are run elsewhere."""
-    settings, found = load_settings(), {}
-    for variable, name in SHARED.items():
-        if name in settings.model_fields_set and (value := getattr(settings, name)):
-            if (name == "blobs" and "://" not in value) or (name == "model" and value not in ("fast", "accurate")):
-                value = os.path.abspath(os.path.expanduser(value))
-            found[variable] = value.get_secret_value() if isinstance(value, SecretStr) else value
-    return found
 
 
 def _answers(address: str, path: str) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from processors.errors import InputError, Unavailable
+from streams.config import OR_LOCAL
 
 # An unmounted volume looks like a store that has lost every blob. This file tells them apart.
 MARKER = "shutterline.json"
@@ -174,7 +175,7 @@ class S3Blobs:
 
 def open_blobs(location: str | None) -> Blobs:
     if not location:
-        raise InputError("No blob store is set. Start `shutterline up`, or set SHUTTERLINE_BLOBS to a folder or s3://.")
+        raise InputError(f"No blob store is set. Set SHUTTERLINE_BLOBS to a folder or s3://, {OR_LOCAL}")
     if location.startswith("s3://"):
         return S3Blobs(location)
     if "://" in location:

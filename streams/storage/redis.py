@@ -1,6 +1,7 @@
 """The one Redis client: typed commands, and the few steps that every store needs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import redis
@@ -30,6 +31,9 @@ OUTAGES = (
     redis.exceptions.NoPermissionError,
 )
 """What a server's trouble raises, as against an event's own fault."""
+# The first release of each line in which VREM waits for background searches.
+_VREM_FIXED = ((8, 2, 9), (8, 4, 6), (8, 6, 6), (8, 8, 2), (8, 10, 1))
+SINGLE_THREADED = "vset-force-single-threaded-execution"
 
 if TYPE_CHECKING:
 
@@ -49,6 +53,7 @@ if TYPE_CHECKING:
         def register_script(self, script: str) -> Script: ...
         def execute_command(self, *command: Value) -> Any: ...
         def info(self, section: str | None = None) -> dict[str, Any]: ...
+        def config_get(self, name: str) -> dict[str, str]: ...
         def time(self) -> tuple[int, int]: ...
         def client_pause(self, milliseconds: int, all: bool) -> bool: ...
         def client_unpause(self) -> bool: ...
@@ -122,6 +127,15 @@ class Redis(_Commands):
 
     def version(self) -> tuple[int, ...]:
         return tuple(map(int, str(self.info("server")["redis_version"]).split(".")))
+
+    def can_crash_in_search(self) -> bool:
+        """Whether removing a vector can free memory that a search in another thread still reads."""
+        version = self.version()
+        if version >= next((fixed for fixed in _VREM_FIXED if fixed[:2] >= version[:2]), version):
+            return False
+        with suppress(redis.ResponseError):  # managed services refuse CONFIG
+            return self.config_get(SINGLE_THREADED).get(SINGLE_THREADED) != "yes"
+        return True
 
     def run_id(self) -> str:
         """Changes whenever Redis restarts."""

@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "k8s" / "monitoring"
 OVERLAYS = ["trial", "production"]
 COMPOSE = {"compose": ["compose.yaml"], "compose-gpu": ["compose.yaml", "compose.gpu.yaml"]}
-SECRETS = {"SHUTTERLINE_API_KEY": "k" * 48, "REDIS_PASSWORD": "r" * 48, "GRAFANA_PASSWORD": "g" * 48}
+SECRETS = {
+    name: name[0] * 48 for name in ("SHUTTERLINE_API_KEY", "KAFKA_PASSWORD", "REDIS_PASSWORD", "GRAFANA_PASSWORD")
+}
 
 
 @dataclass

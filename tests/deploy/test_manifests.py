@@ -11,14 +11,17 @@ import click
 import pytest
 import redis
 import yaml
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 from pydantic import BaseModel
 
 from shutterline.cli import main
-from shutterline.settings import Settings, load_settings
+from shutterline.settings import Settings, as_flags, load_settings
 from shutterline.stack.child import LOOPBACK, Child, free_port
 from shutterline.stack.downloads import KAFKA_VERSION, REDIS_VERSION, redis_program
+from shutterline.stack.servers import kafka_server
 from streams.pipeline import INPUTS
-from streams.runtime.kafka import group_name
+from streams.runtime.kafka import client_settings, group_name
 from tests.deploy.manifests import (
     COMPOSE,
     MONITORING,
@@ -136,7 +139,8 @@ def test_the_export_suits_the_triton_that_serves_it(deployment):
 
 @every_deployment
 def test_images_are_pinned_to_the_versions_that_are_tested(deployment):
-    tested = {"kafka": KAFKA_VERSION, "redis": REDIS_VERSION, "api": version("shutterline")}
+    # Redis is the tested line's first release without the crash in searches, which conda-forge does not have yet.
+    tested = {"kafka": KAFKA_VERSION, "redis": REDIS_VERSION.rpartition(".")[0] + ".2", "api": version("shutterline")}
     for name, container in containers(deployment).items():
         tag = container.image.rpartition(":")[2]
         assert re.fullmatch(r"v?\d+\.\d+(\.\d+|-py3)", tag)
@@ -165,13 +169,17 @@ def test_compose_has_no_default_password(missing):
 def test_make_env_writes_private_secrets_once(tmp_path):
     script = shutil.copy(ROOT / "docker" / "make-env", tmp_path)
     texts = []
+    (tmp_path / ".env").touch(0o600)
+    (tmp_path / ".env").write_text(f"REDIS_PASSWORD={'r' * 48}")
     for _ in range(2):
         subprocess.run([script], check=True)
         texts.append((tmp_path / ".env").read_text())
     secrets = dict(line.split("=") for line in texts[0].split())
     assert texts[0] == texts[1]
-    assert secrets.keys() == SECRETS.keys()
+    assert (secrets.keys(), secrets["REDIS_PASSWORD"]) == (SECRETS.keys(), "r" * 48)
     assert len({secret for secret in secrets.values() if len(secret) == 48}) == len(SECRETS)
+    (tmp_path / ".env").unlink()
+    subprocess.run([script], check=True)
     assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
 
 
@@ -194,6 +202,23 @@ def test_the_redis_command_starts_a_durable_server_with_a_password(deployment, t
         }
         with pytest.raises(redis.AuthenticationError):
             redis.Redis(LOOPBACK, port, retry=None).ping()
+
+
+def test_the_kafka_variables_start_a_broker_that_wants_the_password(tmp_path):
+    found, kafka, password = containers("compose"), kafka_server(tmp_path), SECRETS["KAFKA_PASSWORD"]
+    trial = containers("trial")["kafka"].variables
+    given = {name: value.replace("$(PASSWORD)", password) for name, value in trial.items() if name != "PASSWORD"}
+    assert given == found["kafka"].variables
+    # The image turns each variable into a property.
+    text = "".join(f"{name.removeprefix('KAFKA_').lower().replace('_', '.')}={given[name]}\n" for name in given)
+    text = re.sub(r"//\w*:9092", f"//{kafka.address}", text).replace("/var/lib/kafka/data/log", "data")
+    (tmp_path / "server.properties").write_text(text.replace("localhost:9093", f"{LOOPBACK}:{free_port()}"))
+    login = as_flags({name: value for name, value in found["api"].variables.items() if "SASL" in name})
+    with kafka.running():
+        admin = AdminClient(client_settings(Settings(kafka=kafka.address, **login)))
+        assert admin.list_topics(timeout=60).brokers
+        with pytest.raises(KafkaException):
+            AdminClient({"bootstrap.servers": kafka.address, "log_level": 0}).list_topics(timeout=1)
 
 
 @every_overlay

@@ -104,7 +104,7 @@ class Cluster:
                 decoder.kill()
 
     def kill_supervisor(self, *_):
-        """Its children live on, and the next `up` must take their place."""
+        """Its children are still stopping when the next `up` must take their place."""
         self.up.kill()
         self.up.wait()
         self.start()

@@ -19,6 +19,14 @@ spec:
             - {name: kafka, containerPort: 9092}
           envFrom:
             - configMapRef: {name: kafka}
+          env:
+            - name: PASSWORD
+              valueFrom:
+                secretKeyRef: {name: shutterline-servers, key: SHUTTERLINE_KAFKA_SASL__PASSWORD}
+            - name: KAFKA_LISTENER_NAME_CLIENT_PLAIN_SASL_JAAS_CONFIG
+              value: >-
+                org.apache.kafka.common.security.plain.PlainLoginModule required
+                username="shutterline" password="$(PASSWORD)" user_shutterline="$(PASSWORD)";
           resources:
             requests: {cpu: 100m, memory: 768Mi}
             limits: {memory: 1536Mi}

@@ -10,6 +10,8 @@ configMapGenerator:
     behavior: merge
     literals:
       - SHUTTERLINE_KAFKA=kafka:9092
+      - SHUTTERLINE_KAFKA_SASL__MECHANISM=PLAIN
+      - SHUTTERLINE_KAFKA_SASL__USERNAME=shutterline
       - SHUTTERLINE_BLOBS=/blobs/store
       - SHUTTERLINE_PARTITIONS=4
   - name: kafka

@@ -14,7 +14,7 @@ spec:
       securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
       containers:
         - name: redis
-          image: redis:8.8.0
+          image: redis:8.8.2
           # The password goes in through standard input, so that no list of processes shows it.
           command:
             - sh

@@ -1,6 +1,8 @@
 import os
 import signal
 import socket
+import struct
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import psutil
@@ -9,7 +11,11 @@ import redis
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from shutterline.stack.servers import kafka_server, local_redis, local_server, redis_server
+from shutterline import doctor
+from shutterline.settings import Settings, as_flags
+from shutterline.stack.servers import kafka_server, local_redis, local_server, redis_server, stack_server
+from streams.runtime.kafka import client_settings
+from streams.services import Services
 
 
 def listens_on(child):
@@ -47,10 +53,9 @@ def test_a_server_moves_when_its_port_is_taken(tmp_path):
         assert urlsplit(second).port != urlsplit(first).port
 
 
-def test_kafka_keeps_an_event_and_its_address_through_kill_9(tmp_path):
+def test_kafka_keeps_an_event_through_kill_9_and_an_upgrade_that_gives_it_a_password(tmp_path):
     folder = tmp_path / "données, with spaces"
     with local_server(kafka_server, folder) as server:
-        assert listens_on(server) == {"127.0.0.1"}
         client = {"bootstrap.servers": server.address, "log_level": 0}
         admin = AdminClient(client)
         admin.create_topics([NewTopic("events", 1, 1)])["events"].result()
@@ -59,9 +64,34 @@ def test_kafka_keeps_an_event_and_its_address_through_kill_9(tmp_path):
         assert producer.flush(60) == 0
         assert producer.list_topics("misspelt", timeout=60).topics["misspelt"].error
         os.kill(server.pid, signal.SIGKILL)
-    with local_server(kafka_server, folder) as again:
-        assert again.address == server.address
-        consumer = Consumer(client | {"group.id": "reader"})
+    again, variables = stack_server("kafka", folder)
+    with again.running():
+        assert (again.address, listens_on(again)) == (server.address, {"127.0.0.1"})
+        consumer = Consumer(client_settings(Settings(**as_flags(variables))) | {"group.id": "reader"})
         consumer.assign([TopicPartition("events", 0, 0)])
         assert consumer.poll(60).value() == b"uploaded"
         consumer.close()
+
+        for port in "port", "controller-port":
+            with socket.create_connection(("127.0.0.1", int((folder / port).read_text())), 60) as stranger:
+                # DescribeAcls (key 29), which both a broker and a controller serve, with filters that match anything.
+                request = struct.pack(">hhih", 29, 1, 0, 0) + struct.pack(">bhbhhbb", 1, -1, 1, -1, -1, 1, 1)
+                stranger.sendall(struct.pack(">i", len(request)) + request)
+                assert stranger.recv(100) == b""
+        password = variables["SHUTTERLINE_KAFKA_SASL__PASSWORD"]
+        assert password not in " ".join(psutil.Process(again.pid).cmdline())
+        holders = [path for path in folder.rglob("*") if path.is_file() and password.encode() in path.read_bytes()]
+        assert {path.name: path.stat().st_mode & 0o777 for path in holders} == dict.fromkeys(
+            ["password", "server.properties"], 0o600
+        )
+
+
+def test_doctor_names_the_crash_in_searches_only_on_a_redis_that_has_it(tmp_path, monkeypatch):
+    with local_redis(tmp_path) as url, closing(Services(Settings(redis=url))) as services:
+        assert doctor._search(services) == "on Redis 8.8.0"
+        services.redis.config_set("vset-force-single-threaded-execution", "no")
+        with pytest.raises(doctor.Advice, match="can crash"):
+            doctor._search(services)
+        for version, risk in {(8, 0, 6): True, (8, 2, 9): False, (8, 10, 0): True, (8, 12, 0): False}.items():
+            monkeypatch.setattr(services.search.redis, "version", lambda version=version: version)
+            assert services.search.redis.can_crash_in_search() == risk

@@ -55,11 +55,10 @@ def test_up_serves_restarts_recovers_from_its_own_death_and_leaves_nothing(make_
         assert photo["status"] == "ready"
         orphans = first.children(recursive=True)
         first.kill()
-    assert running(orphans)
+    eventually(lambda: not running(orphans))
     assert running_settings(data) == {}
 
     with up(tmp_path, "--config=settings.toml", env=env) as second:
-        eventually(lambda: not running(orphans))
         assert (second.url, second.key) == (first.url, first.key)
         key = {"Authorization": f"Bearer {second.key}"}
         assert httpx.get(f"{second.url}/v1/photos/{photo['id']}", headers=key).json()["status"] == "ready"
