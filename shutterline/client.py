@@ -51,7 +51,7 @@ class Client:
             return answer.json()
         detail = is_json and answer.json().get("detail")
         detail = detail or f"The answer was {answer.status_code} {answer.reason_phrase}, and not from Shutterline."
-        if answer.status_code in (429, 502, 503, 504):
+        if answer.status_code in (408, 429, 502, 503, 504):
             raise Unavailable(detail)
         raise ApiError(answer.status_code, detail)
 

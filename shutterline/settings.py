@@ -34,6 +34,10 @@ class Settings(BaseSettings, Config):
     """The most that one key may ask of one API process. It may save up ten seconds' worth."""
     upload_memory: int = Field(1 << 30, ge=1 << 20)
     """The most bytes of request bodies that one API process holds at once. Past it, uploads get 503."""
+    max_connections: int = Field(2000, ge=1)
+    """The most connections to one API process. Past it, an idle one is closed, first those that have shown no key."""
+    client_timeout: float = Field(30, gt=0)
+    """The seconds that a client has to send its headers, to send each 8 KiB of a body, or to read an answer."""
     tiles: str | None = None
     """A tile server for the console's map, as a URL with {z}, {x} and {y}."""
 

@@ -18,18 +18,32 @@ from shutterline.cli.options import model_option
 @model_option
 def command(host: str, port: int, **flags: Any) -> None:
     """Run the HTTP API and the console."""
+    import resource
+
     import uvicorn
 
     from shutterline.api.app import create_app, prepare
+    from shutterline.api.guards.connections import limited_protocol
     from shutterline.settings import service_settings
     from streams.logs import configure_logs
 
     settings = service_settings(**flags)
     configure_logs(settings.log_level)
     app = create_app(settings)
-    # No access log: an upload's query may hold a position.
+    # The usual limit of 1,024 open files would be reached before the limit on connections.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < (wanted := settings.max_connections + 4096):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard > 0 else wanted, hard))
     config = uvicorn.Config(
-        app, host, port, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=20
+        app,
+        host,
+        port,
+        http=limited_protocol(settings),
+        ws="none",
+        log_config=None,
+        access_log=False,  # An upload's query may hold a position.
+        server_header=False,
+        timeout_graceful_shutdown=20,
     )
     server, stopping = uvicorn.Server(config), threading.Event()
 
