@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Security
 from fastapi.concurrency import run_in_threadpool
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.requests import HTTPConnection
+from fastapi.security import HTTPBearer
 
 from processors.errors import Forbidden, Unavailable
 from shutterline.settings import Settings
@@ -15,7 +16,6 @@ from streams.services import Services
 from streams.storage.api_keys import ApiKey, Scope
 
 _BURST_SECONDS = 10
-_bearer = HTTPBearer(auto_error=False, scheme_name="key", description="An API key, from `shutterline keys create`.")
 
 
 class Gate:
@@ -50,16 +50,24 @@ class Gate:
         self._spent_until[key.id] = spent_until + 1 / self._rate
 
 
+class Guard(HTTPBearer):
+    """A dependency that gives the caller's key, once `GuardedRoute` has called `admit`."""
+
+    def __init__(self, *scopes: Scope) -> None:
+        super().__init__(auto_error=False, scheme_name="key", description="An API key, from `shutterline keys create`.")
+        self.scopes = scopes
+
+    async def admit(self, request: Request) -> None:
+        """Refuse a caller who has none of the scopes."""
+        given = await super().__call__(request)
+        request.state.key = await request.app.state.gate.admit(given and given.credentials, *self.scopes)
+
+    async def __call__(self, request: HTTPConnection) -> Any:
+        return request.state.key
+
+
 def needs(*scopes: Scope) -> Any:
-    """A dependency that gives the caller's key, and refuses one that has none of these scopes."""
-
-    async def caller(
-        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-    ) -> ApiKey:
-        gate: Gate = request.app.state.gate
-        return await gate.admit(given.credentials if given else None, *scopes)
-
-    return Security(caller, scopes=scopes)
+    return Security(Guard(*scopes), scopes=scopes)
 
 
 async def _services(request: Request) -> Services:

@@ -80,7 +80,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.settings, app.state.services, app.state.gate = settings, services, Gate(settings, services)
     problems.install(app)
-    app.add_middleware(BodyLimits, memory=settings.upload_memory)
+    app.add_middleware(BodyLimits, memory=settings.upload_memory, timeout=settings.client_timeout)
     app.add_middleware(Observed)
     # FastAPI silences this while it builds a body's validator, but records build theirs later.
     warnings.filterwarnings("ignore", "The 'alias' attribute with value", UnsupportedFieldAttributeWarning)

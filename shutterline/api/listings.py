@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter
 from pydantic import Field
 
 from processors.listings.evaluation import Report, evaluate
 from processors.listings.listing import MAX_BATCH, Listing, Moment
 from processors.record import Fraction, Id, Record
 from shutterline.api.access import Reviewer, Service, Uploader, needs
+from shutterline.api.guards import pools
+from shutterline.api.guards.routes import api_router
 from shutterline.api.photos import Limit, Offset
 from shutterline.service import listings
 from shutterline.service.listings import ListingPage, ListingView
@@ -16,7 +17,7 @@ from streams.events import Decision, Reason, Word
 from streams.listings.queries import ReviewSummary, ReviewView, decided_cases, review_summary
 from streams.storage.api_keys import ApiKey
 
-router = APIRouter(prefix="/v1", tags=["listings"])
+router = api_router(prefix="/v1", tags=["listings"])
 
 
 class ListingAccepted(Record):
@@ -57,6 +58,7 @@ def put_listing(listing: Id, body: Listing, services: Service, _: Uploader) -> L
 
 
 @router.post("/listings", status_code=202)
+@pools.bulk
 def put_many_listings(body: ListingBatch, services: Service, _: Uploader) -> BatchAccepted:
     """The hook for many listings at once, as `listings scan` calls it."""
     listings.submit(services, body.listings, body.as_of)
@@ -105,6 +107,7 @@ def get_review_summary(services: Service, _: Reviewer) -> ReviewSummary:
 
 
 @router.get("/review/evaluation")
+@pools.bulk
 def get_review_evaluation(services: Service, _: Reviewer, threshold: Fraction | None = None) -> Report:
     """Precision and recall of the verdicts that people have decided on, by threshold and by feature."""
     return evaluate(decided_cases(services), services.config.listings.threshold if threshold is None else threshold)

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from cachetools import TTLCache, cached
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import Path, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from processors.errors import Unavailable
 from processors.record import Record
 from shutterline.api.access import Admin, Reader, Service
+from shutterline.api.guards import pools
+from shutterline.api.guards.routes import api_router
 from shutterline.api.photos import Limit, Offset
 from shutterline.service import status
 from streams.services import Services
 
-router = APIRouter(tags=["operations"])
+router = api_router(tags=["operations"])
 
 LetterId = Annotated[str, Path(max_length=64)]
 
@@ -67,6 +69,7 @@ def prometheus_metrics(services: Service) -> Response:
 
 
 @router.get("/v1/overview")
+@pools.bulk
 def get_overview(services: Service, caller: Reader) -> status.Overview:
     """Throughput, delay, backlog, failures and the latest photos."""
     return status.overview(services, caller)

@@ -2,20 +2,21 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Query, Request, Response
 
 from processors.images.measures import Measures
 from processors.record import Id, Record
 from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
+from shutterline.api.guards import pools
+from shutterline.api.guards.routes import api_router
 from shutterline.service import covers, erasure, photos
 from shutterline.service.covers import ListingCovers
 from shutterline.service.photos import ListingSummary, PhotoPage
 from shutterline.service.views import MAX_PAGE, StoredPhotoView
 from streams.photos.indexes import Order
 
-router = APIRouter(prefix="/v1", tags=["photos"])
+router = api_router(prefix="/v1", tags=["photos"])
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
@@ -42,7 +43,7 @@ class Listings(Record):
 async def upload_photo(listing: Id, request: Request, services: Service, _: Uploader) -> Accepted:
     """Accept a photo. The answer comes once its blob and its event are durable."""
     data, fields = await read_picture(request, photos.UploadFields)
-    photo = await run_in_threadpool(photos.upload_photo, services, listing, data, fields)
+    photo = await pools.uploads(photos.upload_photo)(services, listing, data, fields)
     return Accepted(id=photo.id, status=photo.status if photo.exists else "deleted")
 
 
@@ -103,6 +104,7 @@ def get_rendition(id: Id, services: Service, caller: Reader) -> Response:
 
 
 @router.get("/photos/{id}/measures")
+@pools.pictures
 def get_measures(id: Id, services: Service, caller: Reader) -> Measures:
     """Sharpness, exposure, contrast, depth of field and composition, computed now from the rendition."""
     return photos.measures(services, id, caller)

@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from fastapi.responses import JSONResponse
 
 from processors.record import Id
 from shutterline.api.access import Personal, Reader, Service
+from shutterline.api.guards import pools
+from shutterline.api.guards.routes import api_router
 from shutterline.service import spots
 from shutterline.service.spots import Extent, MapQuery, Ratings, SpotQuery, Spots
 
-router = APIRouter(prefix="/v1", tags=["spots"])
+router = api_router(prefix="/v1", tags=["spots"])
 
 MAX_RATINGS = 10_000
 
@@ -20,24 +22,28 @@ class GeoJSON(JSONResponse):
 
 
 @router.get("/spots", response_class=GeoJSON)
+@pools.queries
 def find_spots(query: Annotated[MapQuery, Query()], services: Service, _: Reader) -> Spots:
     """Spots in a box, near a point or anywhere, those with the most photographers first."""
     return spots.find_spots(services, query)
 
 
 @router.get("/spots/extent")
+@pools.queries
 def get_spots_extent(services: Service, _: Reader) -> Extent:
     """Where a map should open: a box round the most visited spot and the others of its city."""
     return spots.spots_extent(services)
 
 
 @router.get("/users/{user}/spots", response_class=GeoJSON)
+@pools.queries
 def recommend_spots(user: Id, query: Annotated[SpotQuery, Query()], services: Service, _: Personal) -> Spots:
     """Spots that the user has not photographed, best first. An unknown user gets popular ones."""
     return spots.recommend_spots(services, user, query)
 
 
 @router.get("/users/{user}/ratings", response_class=GeoJSON)
+@pools.queries
 def get_ratings(
     user: Id,
     services: Service,

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from shutterline.api.access import Service
+from shutterline.api.guards import pools
 from shutterline.api.operations import LetterId
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Admin, Anyone
@@ -18,6 +19,7 @@ EVENT_BYTES_SHOWN = 2000
 
 
 @router.get("/")
+@pools.bulk
 def overview_page(request: Request, services: Service, key: Anyone) -> Response:
     if not key.may("read"):
         return RedirectResponse("/review", 303)

@@ -1,7 +1,6 @@
 """What every page shares: templates, security headers, and errors shown as pages."""
 
 import json
-from collections.abc import Callable, Coroutine
 from functools import cache, partial
 from http import HTTPStatus
 from pathlib import Path
@@ -12,8 +11,8 @@ import jinja2
 import structlog
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
-from fastapi.routing import APIRoute
 
+from shutterline.api.guards.routes import GuardedRoute, Handler
 from shutterline.api.problems import status_and_detail
 from shutterline.console import wording
 from shutterline.console.sessions import check_origin
@@ -81,8 +80,8 @@ def _failure(request: Request, error: Exception) -> Response:
     return render(request, "error.html", status, code=status, title=HTTPStatus(status).phrase, detail=detail)
 
 
-class _PageRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+class _PageRoute(GuardedRoute):
+    def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -92,6 +91,8 @@ class _PageRoute(APIRoute):
                 response = await handle(request)
             except Exception as error:
                 response = _failure(request, error)
+            if response.status_code in (429, 503):
+                response.headers["Retry-After"] = "1"
             for name, value in _headers(request.app.state.settings.tiles).items():
                 response.headers.setdefault(name, value)
             return response

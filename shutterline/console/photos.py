@@ -8,6 +8,8 @@ from fastapi.responses import RedirectResponse
 from processors.record import Id
 from shutterline.api import photos as api
 from shutterline.api.access import Service
+from shutterline.api.bodies import picture_body
+from shutterline.api.guards import pools
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
@@ -71,7 +73,7 @@ def listing_page(
     )
 
 
-@router.post("/listings/{listing}/photos")
+@router.post("/listings/{listing}/photos", openapi_extra=picture_body(photos.UploadFields))
 async def drop_photo(listing: Id, request: Request, services: Service, key: Uploader) -> api.Accepted:
     return await api.upload_photo(listing, request, services, key)
 
@@ -97,12 +99,14 @@ def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Resp
 
 
 @router.get("/photos/{id}/picture")
-def photo_picture(id: Id, services: Service, key: Reader) -> Response:
+def photo_picture(id: Id, services: Service, key: Reader, v: str = "") -> Response:
+    """`v` changes with the picture, for the browser's cache."""
     headers = {"Cache-Control": "private, max-age=60", "Vary": "Cookie"}
     return Response(photos.rendition(services, id, key), headers=headers, media_type="image/jpeg")
 
 
 @router.get("/photos/{id}/measures")
+@pools.pictures
 def photo_measures(request: Request, id: Id, services: Service, key: Reader) -> Response:
     return render(request, "measures.html", measures=photos.measures(services, id, key))
 

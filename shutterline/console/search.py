@@ -1,21 +1,22 @@
 """Search, groups and near-duplicates."""
 
-from typing import Any
+from typing import Annotated, Any
 
+import fastapi
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
-from pydantic import ValidationError
+from pydantic import model_validator
 
-from processors.errors import InputError, explain
 from processors.record import Id
 from processors.search.regions import Box
 from shutterline.api.access import Service
-from shutterline.api.bodies import read_picture
-from shutterline.console.pages import PAGE, Offset, page_router, render
+from shutterline.api.bodies import picture_body
+from shutterline.api.guards import pools
+from shutterline.api.search import pool_for, read_query
+from shutterline.console.pages import PAGE, page_router, render
 from shutterline.console.sessions import Reader
 from shutterline.service.photos import photo_views
 from shutterline.service.search import groups, matches
-from shutterline.service.search.query import PictureQuery, Query
+from shutterline.service.search.query import Filters, PictureQuery, Query
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 
@@ -31,14 +32,26 @@ def _results(services: Services, key: ApiKey, query: PictureQuery, picture: byte
     return {"found": search(services, key, query, picture), "query": query}
 
 
+class _GroupPage(Filters):
+    offset: groups.MemberOffset = 0
+
+
+class _FormQuery(Query):
+    @model_validator(mode="before")
+    @classmethod
+    def _filled_in(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends an empty value for a field that was not filled in."""
+        return {name: value for name, value in given.items() if str(value).strip()}
+
+
 @router.get("/search")
-def search_page(request: Request, services: Service, key: Reader) -> Response:
-    # A form sends an empty value for a field that was not filled in.
-    given = {name: value for name, value in request.query_params.items() if value.strip()}
-    try:
-        query = Query.model_validate(given if "photo" in given else given | {"find": "photos"})
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+async def search_page(
+    request: Request, query: Annotated[_FormQuery, fastapi.Query()], services: Service, key: Reader
+) -> Response:
+    return await pool_for(query)(_search_page)(request, services, key, query)
+
+
+def _search_page(request: Request, services: Services, key: ApiKey, query: Query) -> Response:
     asked = query.q or query.photo or query.terms
     return render(
         request,
@@ -50,29 +63,22 @@ def search_page(request: Request, services: Service, key: Reader) -> Response:
     )
 
 
-@router.post("/search")
+@router.post("/search", openapi_extra=picture_body(PictureQuery))
 async def picture_results(request: Request, services: Service, key: Reader) -> Response:
-    picture, query = await read_picture(request, PictureQuery)
-    return render(request, "results.html", **await run_in_threadpool(_results, services, key, query, picture))
+    picture, query = await read_query(request)
+    return render(request, "results.html", **await pools.pictures(_results)(services, key, query, picture))
 
 
 @router.get("/photos/{id}/group")
+@pools.queries
 def group_page(
-    request: Request,
-    id: Id,
-    services: Service,
-    key: Reader,
-    offset: Offset = 0,
-    listing: str | None = None,
-    category: str | None = None,
+    request: Request, id: Id, query: Annotated[_GroupPage, fastapi.Query()], services: Service, key: Reader
 ) -> Response:
-    try:
-        query = groups.MemberQuery(offset=offset, limit=PAGE, listing=listing, category=category)
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
-    return render(request, "group.html", group=groups.group_of(services, key, id, query), offset=offset)
+    group = groups.group_of(services, key, id, groups.MemberQuery(**dict(query), limit=PAGE))
+    return render(request, "group.html", group=group, offset=query.offset)
 
 
 @router.get("/photos/{id}/duplicates")
+@pools.queries
 def duplicates_part(request: Request, id: Id, services: Service, key: Reader) -> Response:
     return render(request, "duplicates.html", found=matches.near_duplicates(services, key, id))

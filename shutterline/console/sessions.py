@@ -10,6 +10,7 @@ from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from processors.errors import Forbidden
+from shutterline.api.access import Guard
 from streams.services import Services
 from streams.storage.api_keys import SESSION_SECONDS, ApiKey, Scope
 
@@ -49,21 +50,20 @@ def check_origin(request: Request) -> None:
         raise Forbidden("This request comes from another site, so it was refused.")
 
 
-def signed_in(*scopes: Scope) -> Any:
-    """A dependency that gives the session's key, and refuses one that has none of these scopes."""
-
-    async def caller(request: Request) -> ApiKey:
+class _SessionGuard(Guard):
+    async def admit(self, request: Request) -> None:
         # Another site can make a browser send a form, but not a header.
         if request.method != "GET" and "hx-request" not in request.headers:
             raise Forbidden("Changes are accepted only from the console's own pages.")
         secret = await run_in_threadpool(request.app.state.services.api_keys.session_secret, _pad(request))
-        key: ApiKey = await request.app.state.gate.admit(secret, "read", "review")
-        request.state.key = key
-        if not key.may(*scopes):
-            raise Forbidden(f"This needs a key with the {' or '.join(scopes)} scope.")
-        return key
+        request.state.key = await request.app.state.gate.admit(secret, "read", "review")
+        if not request.state.key.may(*self.scopes):
+            raise Forbidden(f"This needs a key with the {' or '.join(self.scopes)} scope.")
 
-    return Depends(caller)
+
+def signed_in(*scopes: Scope) -> Any:
+    """A dependency that gives the session's key, and refuses one that has none of these scopes."""
+    return Depends(_SessionGuard(*scopes))
 
 
 Anyone = Annotated[ApiKey, signed_in("read", "review")]

@@ -29,6 +29,7 @@ async def sign_in(
     request: Request,
     key: Annotated[str, Form(max_length=sessions.MAX_KEY_BYTES)] = "",
     next: Annotated[str, Form()] = "/",
+    username: Annotated[str, Form()] = "",  # Password managers want one.
 ) -> Response:
     try:
         await request.app.state.gate.admit(key.strip(), "read", "review")

@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 
 from processors.record import Id
 from shutterline.api.access import Service
+from shutterline.api.guards import pools
 from shutterline.console.pages import page_router, render
 from shutterline.console.sessions import Reader, signed_in
 from shutterline.service import spots
@@ -18,12 +19,15 @@ RATINGS_DRAWN = 3000
 
 
 @router.get("/spots")
-def spots_page(request: Request, services: Service, key: Reader) -> Response:
+@pools.queries
+def spots_page(request: Request, services: Service, key: Reader, user: str = "") -> Response:
+    """The page's script reads `user`."""
     extent = spots.spots_extent(services).bbox
     return render(request, "spots.html", extent=extent, tiles=request.app.state.settings.tiles)
 
 
 @router.get("/spots/in-view")
+@pools.queries
 def spots_in_view(
     request: Request, query: Annotated[spots.MapQuery, Query()], services: Service, key: Reader
 ) -> Response:
@@ -34,6 +38,7 @@ def spots_in_view(
 
 
 @router.get("/spots/of-user")
+@pools.queries
 def spots_of_user(
     request: Request, user: Id, services: Service, key: Annotated[ApiKey, signed_in("personal")]
 ) -> Response:

@@ -46,6 +46,8 @@ class SpotQuery(Record):
     def _one_area(self) -> Self:
         if (self.lat is None) != (self.lon is None):
             raise ValueError("lat and lon go together")
+        if "radius" in self.model_fields_set and self.lat is None:
+            raise ValueError("radius needs lat and lon")
         if self.bbox is not None and self.lat is not None:
             raise ValueError("give bbox, or lat and lon, but not both")
         return self

@@ -1,6 +1,7 @@
 """Answers that are groups under their canonical images."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from pydantic import Field
 
@@ -21,6 +22,7 @@ PREVIEW = 4
 """How many members each group brings along in a search's answer."""
 COUNTED = 20
 """How many members past those shown are checked, both to replace any that must be left out and to correct `size`."""
+MemberOffset = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Group(Record):
@@ -45,7 +47,7 @@ class Groups(Record):
 
 
 class MemberQuery(Filters):
-    offset: int = Field(0, ge=0, le=100_000)
+    offset: MemberOffset = 0
     limit: int = Field(50, ge=1, le=MAX_PAGE)
 
 

@@ -1,12 +1,11 @@
 """What a caller may ask of search, and the embedding of its picture."""
 
-import threading
 from typing import Annotated, Literal, NamedTuple
 
 from PIL import Image
 from pydantic import Field
 
-from processors.errors import Conflict, InputError, Unavailable
+from processors.errors import Conflict, InputError
 from processors.images.decode import decode
 from processors.judgement import Judgement
 from processors.record import Id, Record
@@ -21,9 +20,6 @@ from streams.storage.api_keys import ApiKey
 MAX_RESULTS = 100
 Find = Literal["photos", "products", "scenes", "style"]
 Category = Annotated[str, Field(max_length=200)]
-
-# A query's picture is decoded in the API's own process, and a large one takes much memory.
-_decoders = threading.BoundedSemaphore(2)
 
 
 class Filters(Record):
@@ -94,6 +90,8 @@ def embed_query(
         raise InputError("Give words (q), a photo, a listing or a category, or POST a picture.")
     if (text or not given) and (query.box or query.find != "photos"):
         raise InputError("A box and `find` need a picture: a stored photo, or an uploaded one.")
+    if query.own_category and query.find != "style":
+        raise InputError("own_category: it goes only with find=style.")
 
     def judge(image: Image.Image) -> Judgement:
         model = services.models.open(index.model)
@@ -106,10 +104,5 @@ def embed_query(
             image = decode(rendition(services, query.photo, caller)).image
             judgement = judge(crop(image, box, facts.width, facts.height))
     elif picture is not None:
-        if not _decoders.acquire(timeout=10):
-            raise Unavailable("Too many pictures are being searched for. Try again shortly.")
-        try:
-            judgement = judge(read_region(picture, box, services.config.images))
-        finally:
-            _decoders.release()
+        judgement = judge(read_region(picture, box, services.config.images))
     return EmbeddedQuery(query, text, stored, judgement)
