@@ -18,8 +18,8 @@ def subjects(sizes, alike=0.8, size=128, seed=0, unrelated=0.0):
 def indexed_photos(services):
     """The photos in the active model's vector set: each one that is ready and not hidden."""
     index = services.search.index()
-    key = index.keys.vectors("photos")
-    return {photo.decode() for photo in index.redis.execute_command("VRANDMEMBER", key, 2**31 - 1)}
+    sets = [key for key in index.redis.keys_under(index.keys.vectors("photos")) if not key.endswith(b"crowd-of")]
+    return {photo.decode() for key in sets for photo in index.redis.execute_command("VRANDMEMBER", key, 2**31 - 1)}
 
 
 class IndexedPhotos:

@@ -73,5 +73,6 @@ def _if_on(due: Callable[[Services], bool]) -> Callable[[Services], bool]:
 
 JOBS = (
     Job("index-sync", 5, sync, _if_on(sync_is_due)),
+    Job("index-mend", 5, lambda s: s.search.index().mend(), _if_on(lambda s: bool(s.search.index().old_sets()))),
     Job("index-regroup", 2, regroup_in_child, _if_on(regroup_is_due)),
 )

@@ -1,15 +1,18 @@
 """Reading the index: photos by vector or by terms, and their groups. Callers check the records before showing any."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from more_itertools import flatten, sliced
 from numpy.typing import NDArray
 
 from processors.search.graph import unit
 from processors.search.regions import SCENE_CROPS
 from streams.search.store import Index
+from streams.services import Services
 from streams.storage.keys import Among
+from streams.storage.redis import Value
 
 EFFORT, FILTER_EFFORT = 300, 1500
 """The candidates that a search of the graph keeps, without and with a filter. They set the recall."""
@@ -19,6 +22,8 @@ EXACT_UP_TO = 2000
 """The graph is slow to find rare photos, so a filter that leaves this few vectors compares them all."""
 TERM_EFFORT = 20_000
 """A search by several terms tries this many of the best photos that have the rarest."""
+LEADERS = 100
+"""The crowds of at least this many of the graph's nearest elements are searched too."""
 
 _Found = tuple[bytes, float]
 
@@ -37,7 +42,8 @@ def _rarest_first(index: Index, terms: Sequence[str]) -> tuple[list[str], int]:
 
 
 def count_vectors(index: Index, among: Among) -> int:
-    return int(index.redis.execute_command("VCARD", index.keys.vectors(among)))
+    """Without those in crowds."""
+    return sum(index.redis.execute_command("VCARD", index.keys.vectors(among, part)) for part in (":graph", ""))
 
 
 def by_terms(index: Index, terms: Sequence[str], count: int) -> list[Hit]:
@@ -79,7 +85,7 @@ def by_vector(
         share = min(most / max(count_vectors(index, among), 1), 1) if terms else 0.25
         fetch = max(min(round((count + 50) / share), FILTER_EFFORT), count) if terms or without else count
         while True:
-            nearest = _walk_graph(index, vectors, vector, fetch, FILTER_EFFORT if terms else EFFORT)
+            nearest = _nearest(index, among, vector, fetch, FILTER_EFFORT if terms else EFFORT)
             found = allowed(nearest, keys)
             if len(found) >= (least or count) or len(nearest) < fetch or fetch >= MOST_FETCHED:
                 break
@@ -89,20 +95,36 @@ def by_vector(
     return [Hit(element.decode(), similarity) for element, similarity in found[:count]]
 
 
-def _walk_graph(index: Index, vectors: str, vector: NDArray[np.float32], count: int, effort: int) -> list[_Found]:
-    query = vector.astype("<f4").tobytes()
-    answer = index.redis.execute_command(
-        "VSIM", vectors, "FP32", query, "WITHSCORES", "COUNT", count, "EF", max(count, effort)
-    )
-    # Redis scores a cosine from 0 to 1.
-    return [(element, 2 * float(score) - 1) for element, score in zip(answer[::2], answer[1::2], strict=True)]
+def _nearest(index: Index, among: Among, vector: NDArray[np.float32], count: int, effort: int) -> list[_Found]:
+    query, pipe = vector.astype("<f4").tobytes(), index.redis.pipeline(transaction=False)
+
+    def search(parts: Iterable[str], count: int, *how: Value) -> dict[bytes, float]:
+        for part in parts:
+            pipe.execute_command(
+                "VSIM", index.keys.vectors(among, part), "FP32", query, "WITHSCORES", "COUNT", count, *how
+            )
+        # Redis scores a cosine from 0 to 1.
+        return {element: 2 * float(score) - 1 for element, score in sliced(list(flatten(pipe.execute())), 2)}
+
+    found = search(("", ":graph"), max(count, LEADERS), "EF", max(count, effort))
+    crowds = index.redis.hmget(index.keys.crowd_of(among), found) if found else []
+    found |= search({crowd.decode() for crowd in crowds if crowd}, count, "TRUTH")
+    return sorted(found.items(), key=lambda one: -one[1])[:count]
 
 
-def listings_of(index: Index, photos: Sequence[str]) -> list[str | None]:
-    """None for a photo that is not in the index."""
-    return (
-        [name.decode() if name else None for name in index.redis.hmget(index.keys.listings(), photos)] if photos else []
-    )
+def listings_of(index: Index, photos: Sequence[str]) -> list[tuple[str, str]]:
+    """Each photo that is in the index, with its listing."""
+    names = index.redis.hmget(index.keys.listings(), photos) if photos else []
+    return [(photo, name.decode()) for photo, name in zip(photos, names, strict=True) if name]
+
+
+def on_show(services: Services, model: str, by_listing: Mapping[str, list[str]]) -> set[str]:
+    """Those of these listings' photos that are neither hidden nor deleted."""
+    pipe = services.redis.pipeline(transaction=False)
+    for listing, photos in by_listing.items():
+        pipe.zmscore(services.keys.ranked(model, "score", listing), photos)
+    places = zip(flatten(by_listing.values()), flatten(pipe.execute()), strict=True)
+    return {photo for photo, place in places if place is not None}
 
 
 def groups_of(index: Index, photos: Sequence[str]) -> list[bytes | None]:

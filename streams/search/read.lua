@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- The best photos that are in every sorted set of KEYS, walking the first. ARGV: how many to find, how many to try,
--- and optionally a vector set and the most crops that a photo has there. With those, the answer is the elements
+-- and optionally the start of the vector sets' names and the most crops that a photo has there. With those, the answer is the elements
 -- and their vectors in one string of signed bytes.
 local wanted, effort, set, crops = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 local found, start, page = {}, 0, math.min(wanted, 1000)
@@ -26,7 +26,8 @@ local elements, vectors = {}, {}
 for _, id in ipairs(found) do
   for number = 0, math.max(crops, 1) - 1 do
     local element = crops > 0 and string.format('%02d', number) .. id or id
-    local raw = redis.call('VEMB', set, element, 'RAW')
+    local raw = redis.call('VEMB', set .. ':graph', element, 'RAW')
+      or redis.call('VEMB', set .. (redis.call('HGET', set .. ':crowd-of', element) or ''), element, 'RAW')
     if not raw then break end
     elements[#elements + 1], vectors[#vectors + 1] = element, raw[2]
   end

@@ -1,9 +1,10 @@
 """The similarity index in Redis, kept equal to the photos' records. Each model in use has its own."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from more_itertools import chunked
@@ -21,6 +22,7 @@ from streams.analyse.models import ModelInfo, Ranking
 from streams.photos.state import Photo
 from streams.search.state import Entry, index_entry
 from streams.storage.blobs import MissingBlob
+from streams.storage.keys import Among
 from streams.storage.redis import PAGE, Pipeline, Value, open_redis
 from streams.storage.store import Store
 
@@ -29,7 +31,9 @@ if TYPE_CHECKING:
 
 _NEEDS_CROPS = -1
 _WRITES_AT_ONCE = 16
-"""Adding a vector holds Redis for most of a millisecond, and uploads may be waiting on the same server."""
+"""Adding a vector holds Redis for about a millisecond, and uploads may be waiting on the same server."""
+_MEND_PAUSE = 0.02
+"""Leaves Redis about half its time for other work."""
 
 
 class SearchOff(InputError):
@@ -74,6 +78,8 @@ class Index:
     def __init__(self, store: SearchStore, model: ModelInfo) -> None:
         self.store, self.redis, self.model = store, store.redis, model
         self.keys = store.keys.index(model.version)
+        self._copy = min(model.duplicate_similarity, 0.95)
+        """The cosine from which many vectors make a crowd."""
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -114,6 +120,15 @@ class Index:
                     (outcome,) = self._put([photo], ranking, crops)
                 metrics.INDEX_WRITES.inc(outcome == 1)
 
+    def old_sets(self) -> list[str]:
+        """The vector sets of release 0.1.0, where copies can trap a search. They are searched until they are empty."""
+        return list(filter(self.redis.exists, map(self.keys.vectors, get_args(Among))))
+
+    def mend(self) -> None:
+        for old in self.old_sets():
+            while self.store.write_script(args=(self.keys.root, "mend", old, _WRITES_AT_ONCE, self._copy)):
+                time.sleep(_MEND_PAUSE)
+
     def _put(self, photos: Sequence[Photo], ranking: Ranking, crops: Sequence[NDArray[Any]] = ()) -> list[int]:
         settings = self.store.config.search
         least = Scale.of(self.manifest.subject_similarity, settings.tightness).surely
@@ -125,7 +140,7 @@ class Index:
             if entry and judgement:
                 vectors = (np.asarray(vector, "<f4").tobytes() for vector in (judgement.vector, *crops))
                 about = entry.model_dump_json(), photo.upload.listing
-                self.write(pipe, "put", photo.id, *about, least, SCORE_WEIGHT, *vectors)
+                self.write(pipe, "put", photo.id, *about, self._copy, least, SCORE_WEIGHT, *vectors)
             else:
                 self.write(pipe, "remove", photo.id)
         return pipe.execute()[2:]

@@ -5,6 +5,9 @@ local photos, products, scenes = root .. 'vectors:photos', root .. 'vectors:prod
 
 -- A third of Redis's default effort keeps a photo's cost under a millisecond; a wider search makes up the recall.
 local BUILD_EFFORT = 64
+-- Many copies of a vector would link only to one another, and a search that came among them would never leave. So once
+-- this many are in the graph, another goes into the crowd of the nearest: a vector set that is searched in full.
+local MOST_COPIES = 12
 
 local function members(group) return root .. 'members:' .. group end
 local function crop(number, id) return string.format('%02d', number) .. id end
@@ -22,30 +25,56 @@ local function enter(id, group, merit)
   redis.call('HSET', group_of, id, group)
 end
 
+local function read_vector(set, element)
+  local values = redis.call('VEMB', set, element)
+  return struct.pack('<' .. string.rep('f', #values), unpack(values))
+end
+
+local function link(set, element, vector)
+  redis.call('VADD', set .. ':graph', 'FP32', vector, element, 'EF', BUILD_EFFORT)
+end
+
+-- `copy` is the cosine from which vectors are copies. Returns the graph's nearest element, and its cosine.
+local function add(set, element, vector, copy)
+  local near = redis.call('VSIM', set .. ':graph', 'FP32', vector, 'WITHSCORES', 'COUNT', MOST_COPIES, 'EF', BUILD_EFFORT)
+  local function cosine(rank) return 2 * (near[2 * rank] or -1) - 1 end
+  if cosine(MOST_COPIES) >= tonumber(copy) then
+    local crowd = redis.call('HGET', set .. ':crowd-of', near[1]) or ':' .. redis.call('HINCRBY', progress, 'crowds', 1)
+    redis.call('HSET', set .. ':crowd-of', near[1], crowd, element, crowd)
+    redis.call('VADD', set .. crowd, 'FP32', vector, element, 'EF', 8, 'M', 4) -- Its links are never followed.
+  else
+    link(set, element, vector)
+  end
+  return near[1], cosine(1)
+end
+
+local function drop(set, element)
+  local crowd = redis.call('HGET', set .. ':crowd-of', element)
+  redis.call('HDEL', set .. ':crowd-of', element)
+  redis.call('VREM', set .. (crowd or ''), element)
+  local heir = redis.call('VREM', set .. ':graph', element) == 1 and crowd and redis.call('VRANDMEMBER', set .. crowd)
+  if heir then
+    link(set, heir, read_vector(set .. crowd, heir))
+    redis.call('VREM', set .. crowd, heir)
+  end
+end
+
 local function remove(id, old)
-  redis.call('VREM', photos, id)
-  if old.product then redis.call('VREM', products, id) end
-  for number = 0, old.crops - 1 do redis.call('VREM', scenes, crop(number, id)) end
+  drop(photos, id)
+  if old.product then drop(products, id) end
+  for number = 0, old.crops - 1 do drop(scenes, crop(number, id)) end
   for _, term in ipairs(old.terms) do redis.call('ZREM', root .. 'term:' .. term, id) end
   redis.call('HDEL', entries, id)
   redis.call('HDEL', root .. 'listings', id)
   leave(id)
 end
 
--- Adding the vector has just found its neighbours, so joining the nearest one's group needs no search.
-local function join(id, merit, least, score_weight)
-  local nearest
-  local layers = redis.call('VLINKS', photos, id, 'WITHSCORES')
-  local links = layers[#layers]
-  for at = 1, #links, 2 do
-    local similarity = 2 * tonumber(links[at + 1]) - 1
-    if similarity >= least then nearest, least = links[at], similarity end
-  end
-  if not nearest then return end
-  local group = redis.call('HGET', group_of, nearest)
+local function join(id, merit, nearest, score_weight)
+  local group, entry = redis.call('HGET', group_of, nearest), redis.call('HGET', entries, nearest)
+  if not entry then return end
   if not group then
     group = redis.call('HINCRBY', progress, 'groups', 1)
-    enter(nearest, group, score_weight * cjson.decode(redis.call('HGET', entries, nearest)).score)
+    enter(nearest, group, score_weight * cjson.decode(entry).score)
   end
   enter(id, group, merit)
 end
@@ -61,30 +90,26 @@ function operations.remove(id)
 end
 
 -- After the whole picture's vector come those of a scene's crops, which may be left out if they are stored already.
-function operations.put(id, entry, listing, least, score_weight, ...)
+function operations.put(id, entry, listing, copy, least, score_weight, ...)
   local stored = redis.call('HGET', entries, id)
   if stored == entry then return 0 end
   local new, old, vectors = cjson.decode(entry), stored and cjson.decode(stored), {...}
-  local fresh = not old or old.picture ~= new.picture
-  if not fresh then
+  if old and old.picture == new.picture then
     local group = redis.call('HGET', group_of, id)
     if group then redis.call('ZINCRBY', members(group), score_weight * (new.score - old.score), id) end
   elseif #vectors < new.crops then
     return -1
   else
-    local function add(set, element, vector)
-      redis.call('VADD', set, 'FP32', vector, element, 'EF', BUILD_EFFORT)
-    end
     if old then remove(id, old) end
-    add(photos, id, vectors[1])
-    if new.product then add(products, id, vectors[1]) end
-    for number = 0, new.crops - 1 do add(scenes, crop(number, id), vectors[number + 1]) end
+    local nearest, cosine = add(photos, id, vectors[1], copy)
+    if cosine >= tonumber(least) then join(id, score_weight * new.score, nearest, score_weight) end
+    if new.product then add(products, id, vectors[1], copy) end
+    for number = 0, new.crops - 1 do add(scenes, crop(number, id), vectors[number + 1], copy) end
     redis.call('HSET', root .. 'listings', id, listing)
   end
   for _, term in ipairs(new.terms) do redis.call('ZADD', root .. 'term:' .. term, new.score, id) end
   redis.call('HSET', entries, id, entry)
   redis.call('HINCRBY', progress, 'changes', 1)
-  if fresh then join(id, score_weight * new.score, tonumber(least), score_weight) end
   return 1
 end
 
@@ -100,6 +125,16 @@ function operations.assign(group, ...)
     end
   end
   return 0
+end
+
+-- Move some vectors from a set of release 0.1.0, which had no crowds. Returns how many are left.
+function operations.mend(set, count, copy)
+  for _, element in ipairs(redis.call('VRANDMEMBER', set, count)) do
+    local vector = read_vector(set, element)
+    drop(set, element)
+    add(set, element, vector, copy)
+  end
+  return redis.call('VCARD', set)
 end
 
 return operations[ARGV[2]](unpack(ARGV, 3))

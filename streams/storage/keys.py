@@ -64,9 +64,16 @@ class IndexKeys:
 
     root: str
 
-    def vectors(self, among: Among) -> str:
-        """Vector set. An element of `scenes` is a crop's number in two digits, then the photo's ID."""
-        return f"{self.root}vectors:{among}"
+    def vectors(self, among: Among, part: str = "") -> str:
+        """Vector set: the part ":graph", or a crowd. With no part, what is left of release 0.1.0's only set.
+
+        An element of `scenes` is a crop's number in two digits, then the photo's ID.
+        """
+        return f"{self.root}vectors:{among}{part}"
+
+    def crowd_of(self, among: Among) -> str:
+        """Hash: the part that names a crowd, for each of its elements and for the one that leads it in the graph."""
+        return self.vectors(among, ":crowd-of")
 
     def entries(self) -> str:
         """Hash: what each photo is indexed under."""

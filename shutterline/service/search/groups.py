@@ -11,17 +11,14 @@ from processors.search.words import label_of
 from shutterline.service.search.hits import MAX_HITS, Search, VisibleIndex
 from shutterline.service.search.matches import rounded
 from shutterline.service.search.query import Filters, PictureQuery, embed_query, stored_judgement
-from shutterline.service.views import MAX_PAGE, StoredPhotoView, photo_view
+from shutterline.service.views import MAX_PAGE, StoredPhotoView
 from streams import metrics
-from streams.photos.state import Photo
 from streams.search.queries import Hit, groups_of, members_of
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 
 PREVIEW = 4
 """How many members each group brings along in a search's answer."""
-COUNTED = 20
-"""How many members past those shown are checked, both to replace any that must be left out and to correct `size`."""
 MemberOffset = Annotated[int, Field(ge=0, le=100_000)]
 
 
@@ -75,60 +72,37 @@ def search_groups(services: Services, caller: ApiKey, query: PictureQuery, pictu
 def group_of(services: Services, caller: ApiKey, photo_id: str, query: MemberQuery) -> Group:
     """A page of the group that holds a photo. Groups have no IDs, since each regrouping may change them."""
     view = VisibleIndex(services, caller)
-    stored_judgement(services, view.index, photo_id, caller)
+    entry = view.index.entry(stored_judgement(services, view.index, photo_id, caller)[0], view.ranking)
     (number,) = groups_of(view.index, [photo_id])
-    if found := _read(view, [(Hit(photo_id), number)], query.terms, query.offset, query.limit):
+    may_match = number or (entry and set(query.terms) <= set(entry.terms))
+    if may_match and (found := _read(view, [(Hit(photo_id), number)], query.terms, query.offset, query.limit)):
         return found[0]
     raise NotFound("No photo of this group is searchable under these filters, or it is not indexed yet.")
-
-
-def _members(
-    view: VisibleIndex, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], wanted: int
-) -> tuple[list[tuple[list[str], int]], set[str]]:
-    """Each group's first members and its stored size, and which of those members are searchable."""
-    extra = COUNTED
-    while True:
-        stored = iter(members_of(view.index, [number for _, number in leads if number], terms, wanted + extra))
-        stored_groups = [next(stored) if number else ([hit.photo], 1) for hit, number in leads]
-        allowed = view.searchable([photo for members, _ in stored_groups for photo in members])
-        # An unsearchable listing may have filled the top of a group.
-        short = (len(members) < size and len(allowed.intersection(members)) < wanted for members, size in stored_groups)
-        if extra >= MAX_HITS or not any(short):
-            return stored_groups, allowed
-        extra *= 10
 
 
 def _read(
     view: VisibleIndex, leads: Sequence[tuple[Hit, bytes | None]], terms: Sequence[str], offset: int, limit: int
 ) -> list[Group]:
-    stored_groups, allowed = _members(view, leads, terms, offset + limit)
-
-    def needed(members: list[str]) -> tuple[list[str], list[str]]:
-        kept = [photo for photo in members if photo in allowed]
-        return kept[:PREVIEW], kept[offset : offset + limit]
-
-    # The index may be a moment behind the records, so replace members until all that are needed can be shown.
-    photos: dict[str, Photo] = {}
-    while (
-        unread := {photo for members, _ in stored_groups for part in needed(members) for photo in part} - photos.keys()
-    ):
-        photos |= view.shown(list(unread))
-        allowed -= unread - photos.keys()
+    end = offset + limit
+    stored = iter(members_of(view.index, [number for _, number in leads if number], terms, end + MAX_HITS))
+    stored_groups = [next(stored) if number else ([hit.photo], 1) for hit, number in leads]
+    allowed = view.searchable([photo for members, _ in stored_groups for photo in members])
+    visible = [[photo for photo in members if photo in allowed] for members, _ in stored_groups]
+    photos = view.shown(list({photo for kept in visible for photo in kept[:PREVIEW] + kept[offset:end]}))
 
     groups = []
-    for (hit, _), (members, stored_size) in zip(leads, stored_groups, strict=True):
-        leading, page = needed(members)
+    for (hit, _), (members, stored_size), kept in zip(leads, stored_groups, visible, strict=True):
+        leading, page = ([photos[one] for one in part if one in photos] for part in (kept[:PREVIEW], kept[offset:end]))
         if leading:
-            views = {photo: photo_view(photos[photo], view.ranking, view.caller) for photo in {leading[0], *page}}
-            canonical, size = views[leading[0]], stored_size - sum(photo not in allowed for photo in members)
-            label = label_of([(photos[photo].upload.caption, *photos[photo].upload.tags) for photo in leading])
+            canonical, size = view.of(leading[0]), stored_size - len(members) + len(kept)
+            label = label_of([(photo.upload.caption, *photo.upload.tags) for photo in leading])
             groups.append(
                 Group(
                     canonical=canonical,
                     label=label or canonical.product_category or canonical.category or "",
                     size=size,
-                    members=[views[photo] for photo in page],
-                    next_offset=offset + limit if offset + limit < size else None,
+                    members=list(map(view.of, page)),
+                    next_offset=end if end < size else None,
                     similarity=rounded(hit.similarity),
                 )
             )

@@ -2,23 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
+from more_itertools import map_reduce
 from numpy.typing import NDArray
 
 from processors.search.regions import SCENE_CROPS
 from processors.search.words import words_of
 from shutterline.service.search.query import EmbeddedQuery
+from shutterline.service.views import StoredPhotoView, photo_view
 from streams.listings.queries import unsearchable
 from streams.photos.state import Photo
-from streams.search.queries import Hit, by_terms, by_vector, count_vectors, listings_of
+from streams.search.queries import Hit, by_terms, by_vector, count_vectors, listings_of, on_show
 from streams.search.state import category_term, word_term
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 from streams.storage.keys import Among
 
 MAX_HITS = 4000
-"""How far down the ranking an answer looks, past photos that it must leave out or has grouped already."""
+"""How far down the ranking an answer looks, past photos that it must leave out or has grouped already.
+
+As many members past a page are checked for a group's `size`.
+"""
 
 
 class VisibleIndex:
@@ -31,10 +37,14 @@ class VisibleIndex:
         self.version = self.ranking.active.version
 
     def searchable(self, ids: Sequence[str]) -> set[str]:
-        """By the index alone, which is quick and may be a moment behind."""
-        listings = listings_of(self.index, ids)
-        barred = unsearchable(self.services, filter(None, listings))
-        return {photo for photo, listing in zip(ids, listings, strict=True) if listing and listing not in barred}
+        """Without reading their records. The index may be a moment behind, but a listing's sorted set never is."""
+        by_listing = map_reduce(listings_of(self.index, ids), itemgetter(1), itemgetter(0))
+        for barred in unsearchable(self.services, by_listing):
+            del by_listing[barred]
+        return on_show(self.services, self.version, by_listing)
+
+    def of(self, photo: Photo) -> StoredPhotoView:
+        return photo_view(photo, self.ranking, self.caller)
 
     def shown(self, ids: Sequence[str]) -> dict[str, Photo]:
         """By their records, so that a photo is gone as soon as it is hidden or deleted."""

@@ -5,7 +5,7 @@ from processors.record import Record
 from processors.search.regions import Box, scene_box
 from shutterline.service.search.hits import Search, VisibleIndex
 from shutterline.service.search.query import MAX_RESULTS, PictureQuery, embed_query, stored_judgement
-from shutterline.service.views import StoredPhotoView, photo_view
+from shutterline.service.views import StoredPhotoView
 from streams import metrics
 from streams.photos.state import Photo
 from streams.search.queries import Hit, by_vector
@@ -36,8 +36,7 @@ def rounded(similarity: float | None) -> float | None:
 def _match(view: VisibleIndex, hit: Hit, photo: Photo) -> Match:
     facts = photo.facts
     region = scene_box(hit.region, facts.width, facts.height) if facts and hit.region is not None else None
-    shown = photo_view(photo, view.ranking, view.caller)
-    return Match(photo=shown, similarity=rounded(hit.similarity), region=region)
+    return Match(photo=view.of(photo), similarity=rounded(hit.similarity), region=region)
 
 
 def search(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Matches:

@@ -4,7 +4,7 @@ from PIL import Image
 from models.embed import embed
 from models.runtime import Model
 from streams.events import PhotoDeleted, PhotoEdited
-from tests.embeddings import IndexedPhotos
+from tests.embeddings import IndexedPhotos, indexed_photos
 from tests.pictures import photo, saved
 from tests.support import eventually, real_photo, unique
 
@@ -118,6 +118,19 @@ def test_hidden_deleted_and_unsearchable_photos_are_left_out_before_the_index_kn
         assert api.get(path, headers=reader).status_code == 403
 
 
+def test_a_groups_size_counts_only_what_the_caller_can_see(api, indexed):
+    indexed.add(*(f"cake-{view}" for view in range(100)), quality=0.9)
+    indexed.add("cake-fair", listing="fair", quality=0.1)
+    indexed.add("cake-hidden", "cake-deleted", "soup", quality=0.1)
+    assert groups(api, photo="cake-0")[0]["size"] == 103
+    api.services.redis.zadd(api.services.keys.listing_index("unsearchable"), {"fair": 1})
+    revision = api.services.revision()
+    indexed.apply(PhotoEdited(id="cake-hidden", revision=revision, hidden=True), follow=False)
+    indexed.apply(PhotoDeleted(id="cake-deleted", revision=revision), follow=False)
+    assert groups(api, photo="cake-0")[0]["size"] == answer(api.get("/v1/photos/cake-0/group?limit=1"))["size"] == 100
+    assert [api.get(f"/v1/photos/soup/group?listing={name}").status_code for name in ("cafe", "bar")] == [200, 404]
+
+
 def test_a_model_with_a_text_tower_adds_photos_whose_pixels_match_the_words(api, indexed, monkeypatch):
     indexed.add("cake-1", "soup-1")
     indexed.add("tea-1", caption="Tea and cake")
@@ -176,5 +189,5 @@ def test_the_running_service_follows_uploads_and_deletions(service):
     service.http.delete(f"/v1/photos/{first}")
     assert sizes() == [1, 1]
     indexed = IndexedPhotos(service.services)
-    eventually(lambda: not indexed.index.redis.vset().vemb(indexed.index.keys.vectors("photos"), first))
+    eventually(lambda: first not in indexed_photos(service.services))
     assert indexed.index.redis.hexists(indexed.index.keys.entries(), second)
