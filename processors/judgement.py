@@ -55,6 +55,11 @@ class Judgement(Record):
         return self.subjects[0][0] if self.subjects else None
 
     @property
+    def shows(self) -> str:
+        """Its subject, or its category under a bundle that knows no subjects."""
+        return self.subject or self.category
+
+    @property
     def focus(self) -> tuple[float, float] | None:
         """The point of the upright picture to centre a crop on: x and y, from 0 to 1."""
         return Attention.unpack(self.attention).focus if self.attention else None

@@ -1,10 +1,9 @@
 """What a site can set about each step. `streams.config` gathers these records."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import Field, PositiveInt, SecretStr, model_validator
 
 from processors.record import Fraction, Record
 
@@ -40,22 +39,6 @@ class ScoringSettings(Record):
     """How many votes earn half of the cap."""
 
 
-MIXES: dict[str, tuple[str, ...]] = {
-    "restaurant": ("food", "inside", "food", "outside", "drink", "food"),
-    "coffee_shop": ("drink", "inside", "food", "outside", "drink", "inside"),
-    "bar": ("drink", "inside", "outside", "drink", "food", "inside"),
-    "default": ("outside", "inside", "food", "other", "drink", "inside"),
-}
-
-_SYNONYMS = {"cafe": "coffee_shop", "café": "coffee_shop", "coffee": "coffee_shop", "coffeeshop": "coffee_shop"}
-
-_SYNONYMS |= {"pub": "bar", "bars": "bar", "restaurants": "restaurant"}
-
-
-def _spelling(business_type: str) -> str:
-    return re.sub(r"[\s_-]+", "_", business_type.strip().casefold())
-
-
 class CoverSettings(Record):
     count: int = Field(6, ge=1, le=50)
     """How many covers a listing has."""
@@ -63,17 +46,8 @@ class CoverSettings(Record):
     """The most covers by one known photographer, while others have photos worth showing."""
     worth_showing: Fraction = 0.3
     """For variety's sake, a photo must reach this share of the listing's best score."""
-    mixes: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=lambda: dict(MIXES))
-    """For each type of business, the categories that get a place, in order. Adds to the built-in mixes."""
-
-    @field_validator("mixes")
-    @classmethod
-    def _with_built_in(cls, mixes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-        return MIXES | {_spelling(name): mix for name, mix in mixes.items()}
-
-    def mix_name(self, business_type: str | None) -> str:
-        name = _spelling(business_type or "")
-        return name if name in self.mixes else _SYNONYMS.get(name, "default")
+    mixes: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    """For a type of business, the subjects or categories that get a place, in order. It replaces a built-in mix."""
 
 
 class ListingSettings(Record):

@@ -26,6 +26,15 @@ class PhotoView(Record):
     """What raised or lowered the score."""
     category: str | None = None
     category_probability: float | None = None
+    subject: str | None = None
+    """Finer than the category. It and the next four are null under a model that knows no subjects."""
+    subject_probability: float | None = None
+    people: float | None = None
+    """The probability that people are the point of the picture."""
+    overlay: float | None = None
+    """The probability that text has been laid over it."""
+    focus: tuple[float, float] | None = None
+    """Where people look: x and y in the upright picture, from 0 to 1."""
     quality: float | None = None
     """The model's probability that this is a high-quality photo: a blend of the next three."""
     technical: float | None = None
@@ -53,6 +62,17 @@ class PhotoView(Record):
     longitude: float | None = None
 
 
+class Standing(Record):
+    """A photo's place among its listing's covers. It has either the first two fields or the third."""
+
+    cover_rank: int | None = None
+    """From 1."""
+    cover_reason: str | None = None
+    """Why it was chosen."""
+    no_cover_reason: str | None = None
+    """Why it is no cover."""
+
+
 def analysis_fields(facts: Facts | None, judgement: Judgement | None, score: Score | None) -> dict[str, Any]:
     """The fields of a view that come from analysis, all but the position."""
     fields: dict[str, Any] = {}
@@ -61,6 +81,8 @@ def analysis_fields(facts: Facts | None, judgement: Judgement | None, score: Sco
     if judgement:
         fields |= {name: round(getattr(judgement, name), 6) for name in _SIGNALS}
         fields |= {"category": judgement.category, "model_version": judgement.model}
+        fields |= {name: getattr(judgement, name) for name in ("subject", "people", "overlay", "focus")}
+        fields["subject_probability"] = judgement.subjects[0][1] if judgement.subjects else None
     if score:
         fields |= {"score": score.value, "adjustments": score.adjustments}
     return fields

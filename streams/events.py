@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from processors.covers import Cover
+from processors.covers.choose import Cover
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from processors.listings.listing import Listing, Moment
@@ -202,7 +202,7 @@ class ListingDecided(Event):
 
 
 class CoversChanged(Event):
-    """All of a listing's covers, best first. Keep the one with the highest revision."""
+    """All of a listing's covers, in the order to show them. Keep the one with the highest revision."""
 
     type: Literal["covers.changed"] = "covers.changed"
     listing: Id

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from tests.support import ADMIN_KEY, api_client, delete_topics, running_service
+from tests.support import ADMIN_KEY, ANY_SUBJECT, api_client, delete_topics, running_service
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -66,7 +66,9 @@ def make_settings(kafka_address, redis_url, tmp_path_factory):
         prefixes.append(f"test-{secrets.token_hex(4)}")
         blobs = str(tmp_path_factory.mktemp("blobs"))
         given = {"kafka": kafka_address, "redis": redis_url, "blobs": blobs, "prefix": prefixes[-1]}
-        return Settings(**given | {"partitions": 1, "decoders": 1, "api_key": ADMIN_KEY} | overrides)
+        return Settings(
+            **given | {"partitions": 1, "decoders": 1, "api_key": ADMIN_KEY, "covers": ANY_SUBJECT} | overrides
+        )
 
     yield make
     if os.environ.get("SHUTTERLINE_TEST_KAFKA"):

@@ -47,8 +47,9 @@ def test_photos_become_covers_with_triton_doing_the_inference(make_settings, tmp
 
     with (
         triton_server(tmp_path, load_bundle("fast")) as triton,
-        running_service(make_settings(triton=triton.address)) as service,
+        running_service(make_settings(triton=triton.address, covers={})) as service,
     ):
+        service.http.put("/v1/listings/cafe", json={"name": "Rosso", "business_type": "Café"})
         lines = json_lines(shutterline("upload", folder.parent, "--wait", "--json", env=service.env))
         uploaded = {line["file"].rpartition("/")[2]: line for line in lines}
         assert {name: line["status"] for name, line in uploaded.items()} == dict.fromkeys(files, "ready") | {
@@ -57,17 +58,19 @@ def test_photos_become_covers_with_triton_doing_the_inference(make_settings, tmp
         service.drain()
         names = {line["id"]: name for name, line in uploaded.items()}
         covers = [names[photo] for photo in service.covers("cafe")]
-        assert len(covers) == 5
-        assert len({"coffee.jpg", "copy.jpg"} & set(covers)) == 1
-        assert set(covers[3:]) == {"thumb.jpg", "logo.png"}
+        assert covers[0] in ("coffee.jpg", "copy.jpg") and set(covers[1:]) <= {"rocket.jpg"}
+        served = {name: service.http.get(f"/v1/photos/{photo}").json() for photo, name in names.items() if photo}
         _, announced = read_topic(service.services, "covers.changed")[-1]
         assert [names[cover["id"]] for cover in announced["covers"]] == covers
         families = text_string_to_metric_families(httpx.get(f"http://{triton.metrics}/metrics").text)
         assert sum(s.value for f in families for s in f.samples if s.name.startswith("nv_inference_count")) >= 6
 
-    ranked = {line["file"].rpartition("/")[2]: line for line in json_lines(shutterline("rank", folder, "--json"))}
-    assert [ranked[name]["cover_rank"] for name in covers] == [1, 2, 3, 4, 5]
-    assert all(abs(ranked[name]["score"] - uploaded[name]["score"]) < 1e-3 for name in covers)
+    lines = json_lines(shutterline("rank", folder, "--business-type", "Café", "--json"))
+    ranked = {line["file"].rpartition("/")[2]: line for line in lines}
+    for name, photo in served.items():
+        assert abs(ranked[name]["score"] - photo["score"]) < 1e-3
+        assert photo["cover_reason"] or photo["no_cover_reason"]
+        assert all(ranked[name][field] == photo[field] for field in ("subject", "cover_rank", "no_cover_reason"))
 
 
 def test_another_system_produces_the_event_itself(service):

@@ -11,9 +11,9 @@ from shutterline.api.bodies import picture_body, read_picture
 from shutterline.api.guards import pools
 from shutterline.api.guards.routes import api_router
 from shutterline.service import covers, erasure, photos
-from shutterline.service.covers import ListingCovers
+from shutterline.service.covers import ListingCovers, PhotoWithStanding
 from shutterline.service.photos import ListingSummary, PhotoPage
-from shutterline.service.views import MAX_PAGE, StoredPhotoView
+from shutterline.service.views import MAX_PAGE
 from streams.photos.indexes import Order
 
 router = api_router(prefix="/v1", tags=["photos"])
@@ -32,7 +32,7 @@ class ManyCovers(Record):
 
 
 class ManyPhotos(Record):
-    photos: list[StoredPhotoView]
+    photos: list[PhotoWithStanding]
 
 
 class Listings(Record):
@@ -49,7 +49,7 @@ async def upload_photo(listing: Id, request: Request, services: Service, _: Uplo
 
 @router.get("/listings/{listing}/covers")
 def get_covers(listing: Id, services: Service, caller: Reader) -> ListingCovers:
-    """A listing's covers, best first, each with the reason for it."""
+    """A listing's covers, in the order to show them, each with the reason for it."""
     return covers.listing_covers(services, [listing], caller)[0]
 
 
@@ -92,7 +92,7 @@ def get_many_photos(
 
 
 @router.get("/photos/{id}")
-def get_photo(id: Id, services: Service, caller: Reader) -> StoredPhotoView:
+def get_photo(id: Id, services: Service, caller: Reader) -> PhotoWithStanding:
     return photos.get_photo(services, id, caller)
 
 

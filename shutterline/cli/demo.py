@@ -8,7 +8,6 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
-from typing import Any
 from urllib.parse import quote
 
 import click
@@ -16,7 +15,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from processors.errors import Unavailable
-from shutterline.client import ApiError, Client
+from shutterline.client import Client
 from shutterline.demo.photos import extras, own_photos, showcase
 from shutterline.demo.stream import stream
 from shutterline.output import note, print_table
@@ -92,31 +91,13 @@ def _clear_borrowed_servers(settings: Settings) -> None:
 
 
 def _print_listing(client: Client, listing: str, names: dict[str, str]) -> None:
+    photos = client.call("GET", f"/v1/listings/{quote(listing, safe='')}/photos", params={"limit": 200})["photos"]
     covers = client.call("GET", "/v1/covers", params={"listing": listing})["listings"][0]["covers"]
-    print_table(
-        ["#", "Photo", "Score", "Category", "Why"],
-        ([c["cover_rank"], names[c["id"]], c["score"], c["category"], c["cover_reason"]] for c in covers),
-        f"Covers of {listing}",
-    )
-    page = client.call("GET", f"/v1/listings/{quote(listing, safe='')}/photos", params={"limit": 200})
-    chosen = {cover["id"] for cover in covers}
-    left = [photo for photo in page["photos"] if photo["id"] not in chosen]
-    if left:
-        rows = [
-            [names[p["id"]], p["score"], p["votes"], _why_not(client, p, chosen, names)]
-            for p in sorted(left, key=lambda photo: -photo["votes"])[:PHOTOS_PRINTED]
-        ]
-        print_table(["Photo", "Score", "Votes", "Notes"], rows, "Passed over, the most voted first")
-
-
-def _why_not(client: Client, photo: dict[str, Any], covers: set[str], names: dict[str, str]) -> str:
-    notes = [f"{step['change']:+.2f}: {step['reason']}" for step in photo["adjustments"] if step["change"] < 0]
-    with suppress(ApiError):  # Search may be turned off.
-        copies = (
-            match["photo"]["id"] for match in client.call("GET", f"/v1/photos/{photo['id']}/duplicates")["matches"]
-        )
-        notes += [f"repeats the cover “{names[copy]}”" for copy in copies if copy in covers]
-    return "; ".join(notes)
+    rows = [[cover["cover_rank"], names[cover["id"]], cover["score"], cover["cover_reason"]] for cover in covers]
+    print_table(["#", "Photo", "Score", "Why"], rows, f"Covers of {listing}")
+    if left := sorted((photo for photo in photos if not photo["cover_rank"]), key=lambda photo: -photo["votes"]):
+        rows = [[names[p["id"]], p["score"], p["votes"], p["no_cover_reason"]] for p in left[:PHOTOS_PRINTED]]
+        print_table(["Photo", "Score", "Votes", "Why not"], rows, "Passed over, the most voted first")
 
 
 def _print_the_rest(client: Client) -> None:

@@ -3,14 +3,14 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 
 import click
 
 from models.bundle import load_bundle
 from models.runtime import Model
-from processors.covers import Cover, choose_covers
+from processors.covers.mixes import mix_names
 from processors.errors import InputError
 from processors.scoring import Score
 from shutterline.cli.options import given, html_option, json_option, model_option
@@ -19,12 +19,13 @@ from shutterline.offline.rank import RankedFiles, json_lines
 from shutterline.offline.sheets import Section, Tile, write_sheet
 from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
+from shutterline.views import Standing
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
 @model_option
-@click.option("--business-type", metavar="TYPE", help="restaurant, coffee_shop or bar: sets the mix of categories.")
+@click.option("--business-type", metavar="TYPE", help="Such as restaurant or hotel. By default, the photos say.")
 @click.option("--covers", "count", type=click.IntRange(1, 50), metavar="N", help="How many covers to pick (6).")
 @click.option("--top", type=click.IntRange(0), default=50, metavar="N", help="How many photos the table lists (50).")
 @html_option
@@ -41,24 +42,23 @@ def command(
     """Score the photos in files and folders, and pick covers among them."""
     settings = load_settings(model=model)
     rules = settings.covers.model_copy(update=given(count=count))
-    if business_type and business_type != "default" and rules.mix_name(business_type) == "default":
-        note(f"No mix is set for '{business_type}', so the default is used. Mixes: {', '.join(rules.mixes)}.")
+    if business_type and not any(mix_names(business_type, tuple(rules.mixes))):
+        note(f"No mix is known for '{business_type}', so the photos decide what suits the listing.")
     files = find_photos(paths)
     bundle = load_bundle(settings.model)
 
     with tempfile.TemporaryFile() as spool:
         results = judge_files(files, Model(bundle), settings.images, thumbnails=html is not None)
-        ranking = RankedFiles(results, settings.scoring, spool)
-        covers = choose_covers(ranking.candidates, business_type, rules, bundle.manifest.duplicate_similarity)
+        ranking = RankedFiles(results, spool, business_type, settings.scoring, rules, bundle.manifest)
         if html:
             folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
             summary = f"{_tally(ranking)} Model {bundle.version}."
-            write_sheet(html, f"Covers of {folder or 'the files'}", _sections(ranking, covers, folder), summary)
+            write_sheet(html, f"Covers of {folder or 'the files'}", _sections(ranking, folder), summary)
         if as_json:
-            for line in json_lines(ranking, covers):
+            for line in json_lines(ranking):
                 print_json(line)
         else:
-            _print_tables(ranking, covers, top)
+            _print_tables(ranking, top)
     if html:
         note(f"Wrote {html}")
     if not ranking and not as_json:
@@ -70,20 +70,21 @@ def _tally(ranking: RankedFiles) -> str:
     return f"{len(ranking):,} photo{'' if len(ranking) == 1 else 's'} scored{rejected}."
 
 
-def _changes(score: Score) -> list[str]:
-    return [f"{adjustment.change:+.2f} {adjustment.reason}" for adjustment in score.adjustments]
+def _notes(score: Score, standing: Standing) -> list[str]:
+    changes = (f"{adjustment.change:+.2f} {adjustment.reason}" for adjustment in score.adjustments)
+    return [standing.no_cover_reason or f"Cover {standing.cover_rank}", *changes]
 
 
-def _print_tables(ranking: RankedFiles, covers: list[Cover], top: int) -> None:
-    if covers:
-        rows = [(rank, cover.id, cover.score, cover.category, cover.reason) for rank, cover in enumerate(covers, 1)]
-        print_table(["#", "File", "Score", "Category", "Why"], rows, "Covers")
+def _print_tables(ranking: RankedFiles, top: int) -> None:
+    if covers := ranking.covers:
+        rows = [(rank, cover.id, cover.score, cover.reason) for rank, cover in enumerate(covers, 1)]
+        print_table(["#", "File", "Score", "Why"], rows, "Covers")
     if ranking and top:
         print_table(
-            ["File", "Score", "Quality", "Category", "Adjustments"],
+            ["File", "Score", "Quality", "Shows", "Notes"],
             (
-                (photo.file, score.value, photo.judgement.quality, photo.judgement.category, "; ".join(_changes(score)))
-                for photo, score in islice(ranking, top)
+                (photo.file, score.value, photo.judgement.quality, photo.judgement.shows, "; ".join(_notes(score, at)))
+                for photo, score, at in islice(ranking, top)
             ),
             "All photos" if len(ranking) <= top else f"The best {top} (--top, --json and --html give more)",
         )
@@ -92,18 +93,15 @@ def _print_tables(ranking: RankedFiles, covers: list[Cover], top: int) -> None:
     note(_tally(ranking))
 
 
-def _sections(ranking: RankedFiles, covers: list[Cover], folder: str) -> Iterator[Section]:
-    reasons = {cover.id: cover.reason for cover in covers}
+def _sections(ranking: RankedFiles, folder: str) -> Iterator[Section]:
+    def tile(photo: Judged, score: Score, standing: Standing) -> Tile:
+        about = f"{photo.judgement.shows} · {photo.facts.width} × {photo.facts.height}"
+        lines = [about, *_notes(score, standing), *filter(None, [standing.cover_reason])]
+        name = photo.file.removeprefix(folder)
+        return Tile(photo.thumbnail, name, lines, f"{score.value:.2f}", bool(standing.cover_rank))
 
-    def tile(photo: Judged, score: Score, *more: str) -> Tile:
-        about = f"{photo.judgement.category} · {photo.facts.width} × {photo.facts.height}"
-        lines = [about, *more, *_changes(score)]
-        return Tile(
-            photo.thumbnail, photo.file.removeprefix(folder), lines, f"{score.value:.2f}", photo.file in reasons
-        )
-
-    tiles = {photo.file: tile(photo, score, reasons[photo.file]) for photo, score in ranking if photo.file in reasons}
-    yield Section("Chosen", [tiles[cover.id] for cover in covers])
-    yield Section("All photos", (tile(photo, score) for photo, score in ranking), "Best first. Covers are outlined.")
+    tiles = {photo.file: tile(photo, score, standing) for photo, score, standing in ranking if standing.cover_rank}
+    yield Section("Chosen", [tiles[cover.id] for cover in ranking.covers])
+    yield Section("All photos", starmap(tile, ranking), "Best first. Covers are outlined.")
     if ranking.refused:
         yield Section("Rejected", table=[("File", "Reason"), *((one.file, one.reason) for one in ranking.refused)])

@@ -88,14 +88,8 @@ def follow_uploads(
 @router.get("/photos/{id}")
 def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Response:
     photo = photos.get_photo(services, id, key)
-    covers = listing_covers(services, [photo.listing], key)[0].covers
-    return render(
-        request,
-        "photo.html",
-        photo=photo,
-        cover=next((cover for cover in covers if cover.id == id), None),
-        about=listing_views(services, [photo.listing], key).get(photo.listing),
-    )
+    about = listing_views(services, [photo.listing], key).get(photo.listing)
+    return render(request, "photo.html", photo=photo, about=about)
 
 
 @router.get("/photos/{id}/picture")

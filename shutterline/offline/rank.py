@@ -1,60 +1,81 @@
 """Ranking any number of files by score, in bounded memory."""
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from processors.covers import DEPTH, Candidate, Cover
+from processors.covers.candidates import Candidate, CoverModel
+from processors.covers.choose import DEPTH, choose_covers
+from processors.covers.rules import Rules
 from processors.scoring import Score, score_photo
-from processors.settings import ScoringSettings
+from processors.settings import CoverSettings, ScoringSettings
 from shutterline.offline.files import Judged, Unreadable
-from shutterline.views import PhotoView, analysis_fields
+from shutterline.views import PhotoView, Standing, analysis_fields
+
+
+def _candidate(photo: Judged, score: Score) -> Candidate:
+    return Candidate(photo.file, photo.judgement, score, photo.facts.fingerprint, photo.facts.photographer)
 
 
 class RankedFiles:
-    """Judged files, best first. They are kept in `spool`, so memory holds only each category's cover candidates."""
+    """Judged files, best first, and their covers. They are kept in `spool`, so memory holds only the top candidates."""
 
-    def __init__(self, results: Iterable[Judged | Unreadable], scoring: ScoringSettings, spool: IO[bytes]) -> None:
+    def __init__(
+        self,
+        results: Iterable[Judged | Unreadable],
+        spool: IO[bytes],
+        business_type: str | None,
+        scoring: ScoringSettings,
+        covers: CoverSettings,
+        model: CoverModel,
+    ) -> None:
         self._spool = spool
         self._order: list[tuple[float, int]] = []
         self.refused: list[Unreadable] = []
-        by_category: dict[str, list[Candidate]] = defaultdict(list)
+        tops: dict[str, list[Candidate]] = defaultdict(list)
+        counts: Counter[str] = Counter()
         for photo in results:
             if isinstance(photo, Unreadable):
                 self.refused.append(photo)
                 continue
-            facts = photo.facts
-            score = score_photo(photo.judgement, facts.width, facts.height, scoring)
+            score = score_photo(photo.judgement, photo.facts.width, photo.facts.height, scoring)
             self._order.append((-score.value, spool.tell()))
             pickle.dump((photo, score), spool)
-            best = by_category[photo.judgement.category]
-            best.append(Candidate(photo.file, photo.judgement, score, facts.fingerprint, facts.photographer))
-            if len(best) > 2 * DEPTH:
-                best[:] = sorted(best, key=lambda candidate: candidate.order)[:DEPTH]
+            for label in (candidate := _candidate(photo, score)).labels:
+                counts[label] += 1
+                tops[label].append(candidate)
+                if len(tops[label]) > 2 * DEPTH:
+                    tops[label] = sorted(tops[label], key=lambda candidate: candidate.order)[:DEPTH]
         self._order.sort()
-        self.candidates = [candidate for best in by_category.values() for candidate in best]
+        self._rules = Rules(business_type, counts, covers, model)
+        candidates = {candidate.id: candidate for top in tops.values() for candidate in top}
+        self.covers = choose_covers(candidates.values(), self._rules)
+        self._chosen = [candidates[cover.id] for cover in self.covers]
 
     def __len__(self) -> int:
         return len(self._order)
 
-    def __iter__(self) -> Iterator[tuple[Judged, Score]]:
+    def __iter__(self) -> Iterator[tuple[Judged, Score, Standing]]:
+        places = {c.id: Standing(cover_rank=rank, cover_reason=c.reason) for rank, c in enumerate(self.covers, 1)}
         for _, offset in self._order:
             self._spool.seek(offset)
-            yield pickle.load(self._spool)
+            photo, score = pickle.load(self._spool)
+            if not (standing := places.get(photo.file)):
+                standing = Standing(no_cover_reason=self._rules.why_no_cover(_candidate(photo, score), self._chosen))
+            yield photo, score, standing
 
 
-def json_lines(ranking: RankedFiles, covers: list[Cover]) -> Iterator[dict[str, Any]]:
+def json_lines(ranking: RankedFiles) -> Iterator[dict[str, Any]]:
     """Each file as the API shows a photo, with its place among the covers. Rejected files come last."""
-    chosen = {cover.id: (rank, cover.reason) for rank, cover in enumerate(covers, 1)}
 
-    def line(file: str, view: PhotoView) -> dict[str, Any]:
-        rank, reason = chosen.get(file, (None, None))
-        return {"file": file, "cover_rank": rank, "cover_reason": reason} | view.model_dump(mode="json")
+    def line(file: str, standing: Standing, view: PhotoView) -> dict[str, Any]:
+        return {"file": file} | standing.model_dump() | view.model_dump(mode="json")
 
-    for photo, score in ranking:
+    for photo, score, standing in ranking:
         fields = analysis_fields(photo.facts, photo.judgement, score)
         position = {"latitude": photo.facts.latitude, "longitude": photo.facts.longitude}
-        yield line(photo.file, PhotoView(status="ready", **fields | position))
+        yield line(photo.file, standing, PhotoView(status="ready", **fields | position))
     for refused in ranking.refused:
-        yield line(refused.file, PhotoView(status="rejected", reason=refused.reason))
+        standing = Standing(no_cover_reason="Its status is rejected")
+        yield line(refused.file, standing, PhotoView(status="rejected", reason=refused.reason))

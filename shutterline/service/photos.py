@@ -15,7 +15,8 @@ from processors.errors import Conflict, Forbidden, InputError, NotFound
 from processors.images.decode import decode, probe
 from processors.images.measures import Measures, measure
 from processors.record import Id, Record
-from shutterline.service.views import StoredPhotoView, photo_view, sees_hidden, visible
+from shutterline.service.covers import PhotoWithStanding, with_standing
+from shutterline.service.views import sees_hidden, visible
 from streams import metrics
 from streams.events import Clearable, Described, PhotoDeleted, PhotoEdited, PhotoUploaded, Votes
 from streams.photos import queries
@@ -51,7 +52,7 @@ class Edit(Record):
 
 
 class PhotoPage(Record):
-    photos: list[StoredPhotoView]
+    photos: list[PhotoWithStanding]
     total: int
     next_offset: int | None
 
@@ -118,14 +119,13 @@ def visible_photo(services: Services, photo_id: str, caller: ApiKey) -> Photo:
     return photo
 
 
-def get_photo(services: Services, photo_id: str, caller: ApiKey) -> StoredPhotoView:
-    return photo_view(visible_photo(services, photo_id, caller), services.models.ranking(), caller)
+def get_photo(services: Services, photo_id: str, caller: ApiKey) -> PhotoWithStanding:
+    return with_standing(services, [visible_photo(services, photo_id, caller)], caller)[0]
 
 
-def photo_views(services: Services, ids: Sequence[str], caller: ApiKey) -> list[StoredPhotoView]:
+def photo_views(services: Services, ids: Sequence[str], caller: ApiKey) -> list[PhotoWithStanding]:
     """Those that still exist and that the key may see, in the order given."""
-    ranking = services.models.ranking()
-    return [photo_view(photo, ranking, caller) for photo in services.photos.load(ids) if visible(photo, caller)]
+    return with_standing(services, [photo for photo in services.photos.load(ids) if visible(photo, caller)], caller)
 
 
 def rendition(services: Services, photo_id: str, caller: ApiKey) -> bytes:

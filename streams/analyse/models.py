@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class ModelInfo(Record):
     version: str
     labels: tuple[str, ...]
+    subjects: tuple[str, ...] = ()
     duplicate_similarity: float
     files: tuple[str, ...]
     """The bundle's files, as kept in the blob store."""
@@ -42,6 +43,8 @@ class Ranking(Record):
     """Versions whose judgements are being dropped."""
     scoring: ScoringSettings
     covers: CoverSettings
+    edition: int = 1
+    """That of the code which chooses covers. A release that chooses differently has a higher one."""
     settled: bool = True
     """False until every stored photo has been ranked again after a change."""
 
@@ -81,11 +84,15 @@ class ModelStore(Store):
         ranking = self.ranking() if self.redis.exists(self.keys.ranking()) else None
         return [info for info in (ranking.active, ranking.next, ranking.previous) if info] if ranking else []
 
+    def configured_rules(self) -> dict[str, Any]:
+        """The fields of a `Ranking` that this process's settings and release would give."""
+        return {"scoring": self.config.scoring, "covers": self.config.covers, "edition": 2}
+
     def begin(self) -> None:
         """Give an empty Redis the configured model."""
         if not self.redis.exists(self.keys.ranking()):
             active = self.store(load_bundle(self.config.model))
-            first = Ranking(active=active, scoring=self.config.scoring, covers=self.config.covers)
+            first = Ranking(active=active, **self.configured_rules())
             self.redis.set(self.keys.ranking(), first.model_dump_json(), nx=True)
 
     def change(self, fields: Callable[[Ranking], dict[str, Any]]) -> Ranking:
@@ -107,7 +114,8 @@ class ModelStore(Store):
             self.services.blobs.put(f"bundles/{bundle.version}/{name}", bundle.path(name).read_bytes())
         return ModelInfo(
             version=bundle.version,
-            labels=tuple(bundle.manifest.labels),
+            labels=bundle.manifest.labels,
+            subjects=bundle.manifest.subjects,
             duplicate_similarity=bundle.manifest.duplicate_similarity,
             files=tuple(files),
         )

@@ -22,15 +22,15 @@ class CoverHandler(Handler):
     def __init__(self, services: Services) -> None:
         """The worker that started last decides the weights."""
         self._services = services
-        rules = {"scoring": services.config.scoring, "covers": services.config.covers}
+        rules = services.models.configured_rules()
         services.models.change(lambda now: {} if now == now.model_copy(update=rules) else rules | {"settled": False})
 
     def handle(self, events: Sequence[Event]) -> None:
         services = self._services
         hooks = [event for event in events if isinstance(event, ListingCreated | ListingErased)]
-        services.covers.apply(hooks)
+        affected = services.covers.apply(hooks)
         changes = photos.record(services, events)
-        services.covers.refresh(sorted({hook.id for hook in hooks}.union(*(photo.listings for _, photo in changes))))
+        services.covers.refresh(sorted(affected.union(*(photo.listings for _, photo in changes))))
         photos.announce(services, changes)
 
 

@@ -31,15 +31,17 @@ def places(keys: Keys, photo: Photo, settings: ScoringSettings) -> dict[str, flo
 def _ranked(keys: Keys, photo: Photo, settings: ScoringSettings) -> Iterator[tuple[str, float]]:
     for judgement in photo.judgements:
         model, listing, category = judgement.model, photo.upload.listing, judgement.category
-        if not (score := photo.score(model, settings)):
+        if not (candidate := photo.candidate(model, settings)):
             continue
+        score = candidate.score
         if photo.hidden:
             yield keys.ranked(model, "hidden", listing), -score.value
             continue
         as_cover = _LAST_RESORT * score.last_resort - score.value
         yield keys.ranked(model, "score", listing), -score.value
         yield keys.ranked(model, "score", listing, category), -score.value
-        yield keys.ranked(model, "candidates", listing, category), as_cover
+        for label in candidate.labels:
+            yield keys.ranked(model, "candidates", listing, label), as_cover
         if photo.pinned:
             yield keys.ranked(model, "pinned", listing), as_cover
         if photo.votes:

@@ -5,7 +5,7 @@
 
 from typing import Literal
 
-from processors.covers import Candidate
+from processors.covers.candidates import Candidate
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from processors.record import Record

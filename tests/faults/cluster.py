@@ -1,5 +1,6 @@
 """`shutterline up` with Triton and extra workers, and every way that the harness harms them."""
 
+import json
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import psutil
 
 from shutterline.stack.child import free_port
 from shutterline.stack.state import running_settings
-from tests.support import eventually
+from tests.support import ANY_SUBJECT, eventually
 
 PID_FILES = {
     "api": "roles/api.pid",
@@ -29,6 +30,7 @@ class Cluster:
         folder.mkdir(parents=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("SHUTTERLINE_TEST")}
         self.env |= {"SHUTTERLINE_SESSION_SECONDS": str(SESSION_SECONDS), "SHUTTERLINE_STUCK_SECONDS": "20"}
+        self.env["SHUTTERLINE_COVERS"] = json.dumps(ANY_SUBJECT)
         self.env |= {"SHUTTERLINE_TRITON": triton.address} if triton else {}
 
     def _spawn(self, *arguments, env):

@@ -1,7 +1,9 @@
+import json
+
 import redis
 from confluent_kafka.admin import AdminClient
 
-from tests.support import eventually, real_photo, shutterline
+from tests.support import ANY_SUBJECT, eventually, real_photo, shutterline
 
 
 def test_the_demo_shows_a_folders_covers_and_leaves_the_users_servers_as_they_were(kafka_address, redis_url, tmp_path):
@@ -16,11 +18,12 @@ def test_the_demo_shows_a_folders_covers_and_leaves_the_users_servers_as_they_we
 
     before = demo_topics()
     own = {"KAFKA": kafka_address, "REDIS": redis_url, "BLOBS": str(tmp_path / "blobs"), "PARTITIONS": "1"}
+    own["COVERS"] = json.dumps(ANY_SUBJECT)
     done = shutterline("demo", tmp_path / "in", env={f"SHUTTERLINE_{name}": value for name, value in own.items()})
 
     covers, passed_over = done.stdout.split("Passed over")
-    assert "Covers of my café" in covers and "coffee.jpg" in covers
-    assert "A logo, but nothing else is left" in covers and "repeats the cover" in passed_over
+    assert "Covers of my café" in covers and "rocket.jpg" in covers
+    assert "looks like a logo" in passed_over and "near-duplicate of cover" in passed_over
     assert "menu.pdf: the file is a PDF" in done.stderr
     assert not (tmp_path / "blobs").exists() and not redis.Redis.from_url(redis_url).keys("sl.demo-*")
     eventually(lambda: demo_topics() <= before)

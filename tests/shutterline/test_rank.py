@@ -8,6 +8,7 @@ from processors.errors import InputError
 from shutterline.cli import main
 from shutterline.offline.files import find_photos, in_parallel
 from tests.pictures import camera_exif, photo, saved
+from tests.support import ANY_SUBJECT
 
 
 @pytest.fixture
@@ -55,13 +56,20 @@ def test_a_folder_is_judged_by_content_and_litter_is_skipped(folder):
     assert (found["coffee.jpg"]["camera_class"], found["coffee.jpg"]["longitude"]) == ("dslr", -70.5)
 
 
-def test_covers_hold_no_copy_and_a_tiny_photo_comes_last(folder):
+def test_only_what_belongs_is_a_cover_and_every_other_file_says_why(folder):
+    found = lines(folder, "--business-type", "Coffee Shop")
+    assert all(bool(line["no_cover_reason"]) != bool(line["cover_rank"]) for line in found.values())
+    lead, copy = sorted((found["coffee.jpg"], found["coffee copy.png"]), key=lambda line: not line["cover_rank"])
+    assert (lead["cover_rank"], copy["no_cover_reason"]) == (1, "It is a near-duplicate of cover 1")
+    assert (found["более/写真"]["cover_rank"], found["tiny.JPG"]["cover_rank"]) == (None, None)
+    assert "No mix is known for 'dentist'" in rank(folder, "--business-type", "dentist").stderr
+
+
+def test_a_sites_own_mix_and_count_are_used_and_a_tiny_photo_comes_last(folder, monkeypatch):
+    monkeypatch.setenv("SHUTTERLINE_COVERS", json.dumps(ANY_SUBJECT))
     ranks = {name: line["cover_rank"] for name, line in lines(folder).items() if line["cover_rank"]}
     assert sorted(ranks.values()) == [1, 2, 3, 4] and ranks["tiny.JPG"] == 4
-    assert len(ranks.keys() & {"coffee.jpg", "coffee copy.png"}) == 1
-    assert (
-        sum(bool(line["cover_rank"]) for line in lines(folder, "--covers", "2", "--business-type", "Bar").values()) == 2
-    )
+    assert sum(bool(line["cover_rank"]) for line in lines(folder, "--covers", "2").values()) == 2
 
 
 def test_a_named_file_always_gets_an_answer(folder):
@@ -71,10 +79,10 @@ def test_a_named_file_always_gets_an_answer(folder):
 
 
 def test_the_table_and_the_sheet_keep_names_as_text(folder, tmp_path):
-    result = rank(folder, "--html", "sheet.html")
+    result = rank(folder, "--covers", "1", "--html", "sheet.html")
     assert "<b>rocket.txt" in result.stdout and "5 photos scored, 3 rejected" in result.stderr
     sheet = (tmp_path / "sheet.html").read_text()
-    assert "&lt;b&gt;rocket" in sheet and sheet.count("data:image/jpeg") == 4 + 5
+    assert "&lt;b&gt;rocket" in sheet and sheet.count("data:image/jpeg") == 1 + 5
 
 
 def test_a_wrong_path_is_named_before_any_work(folder):

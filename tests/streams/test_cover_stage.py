@@ -1,5 +1,6 @@
 """The covers stage on real Redis and Kafka, with made-up analyses."""
 
+import json
 from collections import Counter
 from contextlib import closing
 from functools import reduce
@@ -8,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from processors.covers import choose_covers
+from processors.covers.choose import choose_covers
+from processors.covers.rules import Rules
 from processors.errors import Unavailable
 from processors.listings.listing import Listing
-from processors.settings import ScoringSettings
+from processors.settings import CoverSettings, ScoringSettings
 from streams.covers import stage
 from streams.covers.jobs import rerank
 from streams.events import (
@@ -107,7 +109,8 @@ def test_stored_covers_equal_the_batch_result_in_any_order_with_repeats(services
         for listing in "cafe", "bar":
             shown = (photo for photo in photos if photo.upload.listing == listing and photo.ready and not photo.hidden)
             candidates = [photo.candidate(ranking.active.version, ranking.scoring) for photo in shown]
-            expected = choose_covers(candidates, None, ranking.covers, ranking.active.duplicate_similarity)
+            counts = Counter(label for candidate in candidates for label in candidate.labels)
+            expected = choose_covers(candidates, Rules(None, counts, ranking.covers, ranking.active))
             assert covers(services, listing) == [cover.id for cover in expected]
 
     check()
@@ -167,6 +170,31 @@ def test_an_erasure_takes_stored_and_late_photos_and_spares_later_and_other_ones
     )
     assert (covers(services), covers(services, "bar")) == (["later"], ["other"])
     assert [photo.exists for photo in services.photos.load(["stored", "late"])] == [False, False]
+
+
+def test_hooks_of_listings_with_no_photos_choose_no_covers(services, monkeypatch):
+    handle(services, ready(services, "p"))
+    refreshed = []
+    monkeypatch.setattr(services.covers, "refresh", refreshed.extend)
+    hook = Listing(name="Cafe", business_type="bar")
+    handle(services, *(ListingCreated(id=name, revision=1, listing=hook) for name in ("cafe", "new", "newer")))
+    assert refreshed == ["cafe"]
+
+
+def test_an_upgraded_site_gets_the_new_rules_from_the_model_that_it_has(services):
+    stored = json.loads(services.redis.get(services.keys.ranking()))
+    del stored["edition"], stored["active"]["subjects"]
+    services.redis.set(services.keys.ranking(), json.dumps(stored))
+    shown = {"soup": "food", "room": "inside", "dog": "other", "list": "menu"}
+    services.photos.apply([ready(services, name, category=category, subjects={}) for name, category in shown.items()])
+    services.covers.refresh(["cafe"])
+    assert len(covers(services)) == 4
+
+    with closing(Services(services.config.model_copy(update={"covers": CoverSettings()}))) as upgraded:
+        stage.STAGE.start(upgraded)
+        assert not upgraded.models.ranking().settled
+        rerank(upgraded)
+    assert covers(services) == ["soup", "room"]
 
 
 def test_changing_a_weight_ranks_again_without_inference(services):

@@ -1,6 +1,7 @@
 """The main flows in Chromium, on the stack that `shutterline demo` fills. Any error in the browser fails the test."""
 
 import base64
+import json
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ import httpx
 import pytest
 
 from tests.pictures import camera_exif, photo, saved
-from tests.support import eventually, real_photo
+from tests.support import ANY_SUBJECT, eventually, real_photo
 
 playwright = pytest.importorskip("playwright.sync_api", reason="The browser tests need playwright.")
 expect = playwright.expect
@@ -30,6 +31,7 @@ MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 def demo(kafka_address):
     command = [sys.executable, "-m", "shutterline", "demo", "--stay"]
     settings = {"SHUTTERLINE_KAFKA": kafka_address, "SHUTTERLINE_PARTITIONS": "1"}
+    settings["SHUTTERLINE_COVERS"] = json.dumps({"mixes": {"anything": ANY_SUBJECT["mixes"]["default"]}})
     with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True) as process:
         try:
             links = (re.search(r"(http://\S+)/sign-in#key=(\S+)", line) for line in process.stdout)
@@ -102,7 +104,8 @@ def test_the_demo_fills_every_page_and_each_fits_a_phone(page, demo):
         )
 
 
-def test_dropped_files_become_covers_and_can_be_pinned_hidden_and_deleted(page):
+def test_dropped_files_become_covers_and_can_be_pinned_hidden_and_deleted(page, demo):
+    demo.api.put("/v1/listings/dropped", json={"name": "Blue Door", "business_type": "anything"})
     page.goto("/listings/dropped")
     expect(page.get_by_text("This listing has no photos yet")).to_be_visible()
     cut = real_photo("rocket")[:9000]
@@ -128,6 +131,16 @@ def test_dropped_files_become_covers_and_can_be_pinned_hidden_and_deleted(page):
         page.get_by_role("dialog").get_by_role("button", name=answer).click()
     page.wait_for_url("**/listings/dropped")
     expect(covers).to_have_count(1)
+
+
+def test_a_photo_that_does_not_belong_says_so_on_its_card_and_its_page(page):
+    page.goto("/listings/corner-cafe")
+    expect(page.locator("#covers")).not_to_contain_text("Astronaut")
+    card = page.locator("#photos .photo", has_text="Astronaut")
+    reason = card.locator(".why-not").inner_text()
+    assert re.search("People|does not suit", reason)
+    card.get_by_role("link").click()
+    expect(page.locator("header.head")).to_contain_text(f"No cover {reason}")
 
 
 def test_a_refused_file_and_an_outage_are_explained(page):
