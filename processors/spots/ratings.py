@@ -47,12 +47,12 @@ def five_scale(ratings: Mapping[str, float]) -> dict[str, int]:
     return {cell: 5 - 5 * (count - bisect_right(ordered, value)) // count for cell, value in ratings.items()}
 
 
-def describe(frequencies: Frequencies, values: Mapping[str, float]) -> list[Rating]:
+def describe(frequencies: Frequencies, values: Mapping[str, float], page: slice = slice(None)) -> list[Rating]:
     """A user's ratings on every scale, highest first."""
     unit, stars = unit_scale(values), five_scale(values)
     return [
         Rating(cell=cell, photos=frequencies.get(cell, 0), value=values[cell], unit=unit[cell], stars=stars[cell])
-        for cell in sorted(values, key=lambda cell: (-values[cell], cell))
+        for cell in sorted(values, key=lambda cell: (-values[cell], cell))[page]
     ]
 
 

@@ -9,7 +9,7 @@ from processors.errors import InputError, explain
 from processors.record import Latitude, Longitude, Record
 from processors.spots.areas import Area, BoundingBox, Circle
 from processors.spots.geohash import bounds, centre, centres
-from processors.spots.ratings import Rating, describe
+from processors.spots.ratings import Rating, describe, with_virtual
 from processors.spots.recommender import Reason
 from shutterline.service.views import MAX_PAGE, rendition_path
 from streams.services import Services
@@ -139,12 +139,13 @@ def spots_extent(services: Services) -> Extent:
 
 
 def user_ratings(services: Services, user: str, offset: int, limit: int) -> Ratings:
-    ratings = describe(*services.spots.load([user])[0])
+    (real,) = services.spots.load([user])
+    values = with_virtual(real, services.spots.layout()[0].delta)
     features = [
         RatingFeature(id=rating.cell, bbox=bounds(rating.cell), geometry=_point(rating.cell), properties=rating)
-        for rating in ratings[offset : offset + limit]
+        for rating in describe(real, values, slice(offset, offset + limit))
     ]
-    return Ratings(features=features, total=len(ratings))
+    return Ratings(features=features, total=len(values))
 
 
 def _point(cell: str) -> Point:

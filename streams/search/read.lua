@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- The best photos that are in every sorted set of KEYS, walking the first. ARGV: how many to find, how many to try,
--- and optionally the start of the vector sets' names and the most crops that a photo has there. With those, the answer is the elements
--- and their vectors in one string of signed bytes.
+-- and optionally the start of the vector sets' names and the most crops that a photo has there. With those, the
+-- answer is the elements and their vectors in one string of signed bytes.
 local wanted, effort, set, crops = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 local found, start, page = {}, 0, math.min(wanted, 1000)
 

@@ -36,7 +36,8 @@ end
 
 -- `copy` is the cosine from which vectors are copies. Returns the graph's nearest element, and its cosine.
 local function add(set, element, vector, copy)
-  local near = redis.call('VSIM', set .. ':graph', 'FP32', vector, 'WITHSCORES', 'COUNT', MOST_COPIES, 'EF', BUILD_EFFORT)
+  local near = redis.call('VSIM', set .. ':graph', 'FP32', vector,
+    'WITHSCORES', 'COUNT', MOST_COPIES, 'EF', BUILD_EFFORT)
   local function cosine(rank) return 2 * (near[2 * rank] or -1) - 1 end
   if cosine(MOST_COPIES) >= tonumber(copy) then
     local crowd = redis.call('HGET', set .. ':crowd-of', near[1]) or ':' .. redis.call('HINCRBY', progress, 'crowds', 1)

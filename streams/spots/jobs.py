@@ -33,7 +33,7 @@ def refit(services: Services) -> None:
         return
     settings = services.config.spots.model_copy(update={"precision": layout.precision, "delta": layout.delta})
     started = time.thread_time()
-    visits = {user: ratings.real for user, ratings in services.spots.load_all(virtual=False).items()}
+    visits = services.spots.load_all()
     fitted = Recommender.fit(visits, settings).to_bytes() if SpotCatalogue.of(visits, settings).cells else b""
     pause = max(settings.refit_seconds, REST * (time.thread_time() - started))
 
@@ -48,7 +48,8 @@ def refit(services: Services) -> None:
 
 def _rank_stamp(services: Services) -> bytes:
     ranking = services.models.ranking()
-    return digest(ranking.active.version + ranking.scoring.model_dump_json()).encode()
+    # The number sets this apart from the stamp of release 0.1.0, whose virtual ratings are to be dropped.
+    return digest(f"2 {ranking.active.version} {ranking.scoring.model_dump_json()}").encode()
 
 
 def replace_is_due(services: Services) -> bool:
@@ -60,6 +61,7 @@ def replace_all(services: Services, advance: Callable[[int], None] = lambda phot
     """Safe beside running workers, and to repeat after a crash."""
     (layout, keys), stamp = services.spots.layout(), _rank_stamp(services)
     services.redis.unlink(keys.ranked())
+    services.redis.unlink_under(f"{keys.root}virtual:")
     for generation in range(layout.generation):
         services.redis.unlink_under(services.keys.spots(generation).root)
     for ids in services.photos.scan_ids():

@@ -59,7 +59,7 @@ def recommend(
     with metrics.RECOMMEND_SECONDS.time():
         layout, keys = services.spots.layout()
         precision = _checked(precision, layout)
-        own = services.spots.load([user], virtual=False)[0].real
+        own = services.spots.load([user])[0]
         fit = services.redis.hget(keys.recommender(), "fit")
         recommender = _recommender(services, keys, fit) if own and fit else None
         # Some to spare, for those that deletions have taken below the floor since the fit.

@@ -28,11 +28,6 @@ class Placement(NamedTuple):
     score: float | None
 
 
-class StoredRatings(NamedTuple):
-    real: dict[str, int]
-    virtual: dict[str, float]
-
-
 def place(photo: Photo, precision: int, ranking: Ranking) -> Placement | None:
     """A hidden photo still says where its user has been. One with no user can be shown, but rates nothing."""
     if not (photo.ready and photo.facts and (position := photo.position)):

@@ -1,17 +1,17 @@
 """Ratings in Redis, kept equal to what the photos' current records give."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 from more_itertools import chunked, flatten
 
-from processors.spots.geohash import reach
+from processors.spots.ratings import Frequencies, Visits
 from streams import metrics
 from streams.analyse.models import parse_ranking
 from streams.photos.store import parse_photo
-from streams.spots.state import BEST, Layout, Placement, StoredRatings, place
+from streams.spots.state import BEST, Layout, Placement, place
 from streams.storage.keys import SpotKeys
 from streams.storage.redis import PAGE, Pipeline
 from streams.storage.store import Store
@@ -19,8 +19,8 @@ from streams.storage.store import Store
 _USERS_AT_ONCE = 100
 _UPDATE = files("streams.spots").joinpath("update.lua").read_text()
 
-Step = tuple[Any, ...]
-"""The name of a function in update.lua, then its arguments."""
+Steps = dict[str, list[tuple[Any, ...]]]
+"""The arguments of each call, by the name of a function in update.lua."""
 
 
 class SpotStore(Store):
@@ -31,75 +31,56 @@ class SpotStore(Store):
         )
         return layout, self.keys.spots(layout.generation)
 
-    def load(self, users: Sequence[str], *, virtual: bool = True) -> list[StoredRatings]:
-        """Each user's ratings at one instant. `virtual` equals `with_virtual(real, delta)` to the last bit."""
-        keys, pipe = self.layout()[1], self.redis.pipeline()
+    def load(self, users: Sequence[str]) -> list[Frequencies]:
+        """Each user's real ratings. Virtual ones follow from them, by `with_virtual`."""
+        keys, pipe = self.layout()[1], self.redis.pipeline(transaction=False)
         for user in users:
             pipe.hgetall(keys.real(user))
-            if virtual:
-                pipe.hgetall(keys.virtual(user))
-        replies = iter(pipe.execute())
-        return [
-            StoredRatings(
-                {cell.decode(): int(count) for cell, count in real.items()},
-                {cell.decode(): float(value) for cell, value in next(replies).items()} if virtual else {},
-            )
-            for real in replies
-        ]
+        return [{cell.decode(): int(count) for cell, count in real.items()} for real in pipe.execute()]
 
-    def load_all(self, *, virtual: bool = True) -> dict[str, StoredRatings]:
+    def load_all(self) -> Visits:
         users = sorted({user.decode() for user in self.redis.sscan_iter(self.layout()[1].users(), count=PAGE)})
-        found = flatten(self.load(page, virtual=virtual) for page in chunked(users, _USERS_AT_ONCE))
-        return {user: ratings for user, ratings in zip(users, found, strict=True) if ratings.real}
+        found = flatten(map(self.load, chunked(users, _USERS_AT_ONCE)))
+        return {user: real for user, real in zip(users, found, strict=True) if real}
 
     def follow(self, ids: Sequence[str]) -> None:
         """Make the ratings match these photos' records. It starts again if one changes before the write."""
         ids = list(dict.fromkeys(ids))
         records = [self.keys.ranking(), *map(self.keys.photo, ids)]
 
-        def attempt(pipe: Pipeline) -> list[Step]:
+        def attempt(pipe: Pipeline) -> list[tuple[Any, ...]]:
             layout, keys = self.layout()
             placements = [keys.placement(photo) for photo in ids]
             pipe.watch(*placements)
             ranking, *stored = self.redis.mget(records + placements)
             pipe.multi()
-            steps: list[Step] = []
+            steps: Steps = {"rate": [], "unshow": [], "show": []}
             for photo, key, record, known in zip(ids, placements, stored, stored[len(ids) :], strict=False):
                 old = Placement(*json.loads(known)) if known else None
                 new = place(parse_photo(photo, record), layout.precision, parse_ranking(ranking))
                 if new == old:
                     continue
-                steps.extend(_steps(old, new))
+                _add_steps(steps, old, new)
                 if new:
                     pipe.set(key, json.dumps(new))
                 else:
                     pipe.delete(key)
             if len(pipe):
                 pipe.set(self.keys.spot_layout(), layout.model_dump_json(), nx=True)
-                _apply(pipe, keys, steps, layout.delta)
-            return steps
+                pipe.eval(_UPDATE, 0, keys.root, str(BEST), json.dumps(steps))
+            if steps["rate"]:
+                pipe.incr(keys.changes())
+            return steps["rate"]
 
-        steps = self.redis.transact(attempt, self.keys.spot_layout(), *records) if ids else []
-        metrics.RATING_UPDATES.labels("added").inc(sum(step[0] == "rate" for step in steps))
-        metrics.RATING_UPDATES.labels("removed").inc(sum(step[0] == "unrate" for step in steps))
+        rated = self.redis.transact(attempt, self.keys.spot_layout(), *records) if ids else []
+        for name, step in ("added", 1), ("removed", -1):
+            metrics.RATING_UPDATES.labels(name).inc(sum(one[-1] == step for one in rated))
 
 
-def _steps(old: Placement | None, new: Placement | None) -> Iterator[Step]:
-    moved = not (old and new and (old.user, old.cell) == (new.user, new.cell))
-    if old and old.user and moved:
-        yield "unrate", old.user, old.cell
-    if new and new.user and moved:
-        yield "rate", new.user, new.cell
+def _add_steps(steps: Steps, old: Placement | None, new: Placement | None) -> None:
+    if not (old and new and (old.user, old.cell) == (new.user, new.cell)):
+        steps["rate"] += [(at.user, at.cell, step) for at, step in ((old, -1), (new, 1)) if at and at.user]
     if old and old.member:
-        yield "unshow", old.cell, old.member
+        steps["unshow"].append((old.cell, old.member))
     if new and new.score is not None:
-        yield "show", new.cell, new.member, -new.score
-
-
-def _apply(pipe: Pipeline, keys: SpotKeys, steps: list[Step], delta: float) -> None:
-    cells = {step[2] for step in steps if step[0] == "rate"}
-    cells.update(near for step in steps if step[0] == "unrate" for near, _ in reach(step[2], delta))
-    batch = {"steps": steps, "reach": {cell: reach(cell, delta) for cell in cells}}
-    pipe.eval(_UPDATE, 0, keys.root, str(BEST), json.dumps(batch))
-    if cells:
-        pipe.incr(keys.changes())
+        steps["show"].append((new.cell, new.member, -new.score))

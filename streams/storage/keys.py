@@ -29,10 +29,6 @@ class SpotKeys:
         """Hash: the user's photos in each cell."""
         return f"{self.root}real:{user}"
 
-    def virtual(self, user: str) -> str:
-        """Hash: the largest rating that arrived in each cell."""
-        return f"{self.root}virtual:{user}"
-
     def children(self, cell: str) -> str:
         """Sorted set: the cells one size down, by their number of users. The world is the cell ""."""
         return f"{self.root}children:{cell}"

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from tempfile import gettempdir
 from uuid import uuid4
 
@@ -16,7 +17,9 @@ from processors.settings import ScoringSettings, SpotSettings
 from processors.spots.areas import BoundingBox, Circle
 from processors.spots.geohash import cell_of, centres
 from processors.spots.methods import fit
-from processors.spots.ratings import describe, with_virtual
+from processors.spots.ratings import with_virtual
+from shutterline.service.spots import user_ratings
+from shutterline.stack.servers import local_redis
 from streams.config import Config
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
 from streams.photos.state import photo_id
@@ -25,6 +28,7 @@ from streams.spots import jobs, store
 from streams.spots.queries import find_spots, opening_box, recommend
 from streams.spots.stage import STAGE
 from streams.spots.state import BEST
+from streams.storage.keys import digest
 
 TOWER, RIVER, HOME = (43.7230, 10.3966), (43.7160, 10.4020), (43.7050, 10.3800)
 CORNERS = [TOWER, (-16.8, 179.9995), (89.9995, 10), (-90, -180), (0.0001, 0.0001)]
@@ -58,6 +62,10 @@ def cells(spots):
     return [spot.cell for spot in spots]
 
 
+def values(services, user):
+    return {one.id: one.properties.value for one in user_ratings(services, user, 0, 1000).features}
+
+
 def dump(services):
     """Everything that the stage has stored, but for its counters and stamps."""
     redis, root = services.redis, services.spots.layout()[1].root
@@ -71,12 +79,12 @@ def dump(services):
     return {name: read[redis.type(key)](key) for name, key in names.items() if name != "changes"}
 
 
-def batch_result(services, delta=200, precision=7):
+def batch_result(services, precision=7):
     visits = {}
     for photo in (photo for page in services.photos.scan() for photo in page):
         if photo.position and photo.upload.user:
             visits.setdefault(photo.upload.user, Counter())[cell_of(*photo.position, precision)] += 1
-    return {user: (real, with_virtual(real, delta)) for user, real in visits.items()}
+    return visits
 
 
 @st.composite
@@ -201,11 +209,57 @@ def test_a_coarse_cells_best_photos_are_refilled_as_the_best_go(site):
     assert [photo.id for photo in spot.photos] == ranked[30 : 30 + BEST]
 
 
+def test_a_batch_that_moves_and_removes_many_leaves_what_a_fresh_start_gives(site, redis_url):
+    draw, fresh = random.Random(0), connect(redis_url)
+
+    def photo(n, revision):
+        place = TOWER[0] + draw.random() / 30, TOWER[1] + draw.random() ** 9
+        return analysed(f"p{n}", f"u{n % 9}", place, round(draw.random(), 2), revision)
+
+    batches = [[photo(n, 1) for n in range(400)]]
+    batches += [[photo(n, revision) for n in draw.sample(range(400), 150)] for revision in (2, 3)]
+    batches += [[PhotoDeleted(id=f"p{n}", revision=4) for n in draw.sample(range(400), 300)]]
+    for batch in batches:
+        send(site, *batch)
+    send(fresh, *(event for batch in batches for event in batch))
+    assert dump(site) == dump(fresh)
+    fresh.close()
+
+
+def test_no_place_costs_redis_more_to_fill_move_or_erase(tmp_path):
+    def cost(name, latitude, longitude, spread):
+        draw, before = random.Random(0), site.redis.info("stats")
+        for revision in 1, 2:
+            places = [(latitude + draw.random() * spread, longitude + draw.random() * spread) for _ in range(250)]
+            send(site, *(analysed(f"{name}{n}", "ann", at, 0.5, revision) for n, at in enumerate(places)))
+        send(site, *(PhotoDeleted(id=f"{name}{n}", revision=3) for n in range(250)))
+        after = site.redis.info("stats")
+        return [after[count] - before[count] for count in ("total_commands_processed", "total_net_input_bytes")]
+
+    # A Redis of its own, since the counters are the server's.
+    with local_redis(tmp_path) as url, closing(connect(url)) as site:
+        commands, sent = cost("a", *TOWER, 0.01)
+        for name, *place in ("b", 89.99, 0, 0.01), ("c", -89.9, 179.99, 0.01), ("d", 9, 179.99, 0.01), ("e", *TOWER, 0):
+            here = cost(name, *place)
+            assert here[0] < 1.3 * commands and here[1] < 1.3 * sent, place
+        assert dump(site) == {}
+
+
+def test_the_virtual_ratings_that_the_first_release_stored_are_dropped(site):
+    send(site, *crowd("t", TOWER))
+    keys, ranking = site.spots.layout()[1], site.models.ranking()
+    site.redis.set(keys.ranked(), digest(ranking.active.version + ranking.scoring.model_dump_json()))
+    site.redis.hset(f"{keys.root}virtual:t-user0", mapping=(stored := with_virtual({cell_of(*TOWER, 7): 1}, 200)))
+    assert jobs.replace_is_due(site)
+    jobs.replace_all(site)
+    assert values(site, "t-user0") == stored and "virtual:t-user0" not in dump(site)
+
+
 def test_the_service_agrees_with_the_file_command_and_with_a_full_scan(site):
     rows = list(synthetic_photos(photos=3000, users=120, cities=2))
     send(site, *(analysed(f"p{n}", user, place, 0.5) for n, (user, *place) in enumerate(rows)))
     jobs.refit(site)
-    visits = {user: real for user, (real, _) in batch_result(site).items()}
+    visits = batch_result(site)
     from_file = fit("blend", visits, SpotSettings())
     for user in [*sorted(visits)[:25], "newcomer"]:
         assert cells(recommend(site, user, photos=0)) == from_file(user, 10)
@@ -261,9 +315,10 @@ def test_stored_ratings_keep_their_cell_size_until_a_rebuild(site, redis_url):
     changed = connect(redis_url, site.config.prefix, precision=6, delta=1500)
     send(changed, *crowd("r", RIVER))
     assert changed.spots.load_all() == batch_result(site)
+    assert values(changed, "t-user0") == with_virtual({cell_of(*TOWER, 7): 1}, 200)
     old = site.spots.layout()[1].root
     jobs.rebuild(changed)
-    assert site.spots.load_all() == batch_result(site, delta=1500, precision=6)
-    assert {len(rating.cell) for rating in describe(*site.spots.load(["t-user0"])[0])} == {6}
+    assert site.spots.load_all() == batch_result(site, precision=6)
+    assert values(site, "t-user0") == with_virtual({cell_of(*TOWER, 6): 1}, 1500)
     assert not list(site.redis.scan_iter(f"{old}*", count=10_000))
     changed.close()
