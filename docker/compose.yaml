@@ -56,8 +56,9 @@ services:
   worker:
     <<: *shutterline
     command: [worker, --metrics-host=0.0.0.0, --metrics-port=9100]
+    # Not for a healthy API: after a restore that is not ready until a worker has caught up.
     depends_on:
-      api: {condition: service_healthy}
+      api: {condition: service_started}
       triton: {condition: service_healthy}
     healthcheck:
       <<: *often
@@ -69,7 +70,7 @@ services:
     command: [model, export, /models, --with-stored, --backend=python]
     volumes: ["blobs:/blobs:ro", "models:/models"]
     depends_on:
-      api: {condition: service_healthy}
+      api: {condition: service_started}
 
   triton:
     <<: *confined

@@ -7,6 +7,7 @@ from models.bundle import load_bundle
 from processors.errors import InputError, Unavailable
 from shutterline.client import Client
 from shutterline.settings import Settings, unknown_variables
+from shutterline.stack.state import FAILURE, data_folder
 from streams.analyse.models import open_model, try_model
 from streams.pipeline import INPUTS, TOPICS
 from streams.runtime.kafka import prefixed
@@ -39,25 +40,28 @@ def _kafka(services: Services) -> str:
     return f"{services.config.kafka}, {len(found)} topics"
 
 
-def _search(services: Services) -> str:
-    if not services.config.search.enabled:
-        return "off"
-    redis = services.search.redis
-    version = ".".join(map(str, redis.version()))
-    if redis.can_crash_in_search():
+def _redis(services: Services) -> str:
+    described = services.check_redis()
+    if services.config.search.enabled and services.search.redis.can_crash_in_search():
         raise Advice(
-            f"Redis {version} can crash when a photo is removed during a search (VREM beside VSIM). "
-            f"Upgrade to 8.8.2, 8.10.1 or later, or set `{SINGLE_THREADED} yes`."
+            f"{described}. The Redis that search uses can crash when a photo is removed during a search (VREM beside "
+            f"VSIM). Upgrade to 8.8.2, 8.10.1 or later, or set `{SINGLE_THREADED} yes`."
         )
-    return f"on Redis {version}"
+    return described
 
 
 def _blobs(services: Services) -> str:
     services.probe_blobs()
+    if (marker := services.origin.marker()) and not marker.service:
+        return f"{services.config.blobs} takes writes. It has no owner, so it is not swept: see `adopt --own-store`"
     return f"{services.config.blobs} takes writes"
 
 
 def _state(services: Services) -> str:
+    services.origin.check_servers()
+    if not services.origin.load().revision:
+        raise Advice("There is none yet. The API or a worker will begin it.")
+    services.origin.check_serving()
     ranking = services.models.ranking()
     try_model(services.models.open(ranking.active))
     if ranking.next:
@@ -71,6 +75,12 @@ def _workers(services: Services) -> str:
     if idle := [stage for stage in INPUTS if not services.admin.members(stage)]:
         raise Advice(f"No worker runs {', '.join(idle)}.")
     return f"every stage runs, {sum(services.admin.lag(INPUTS).values())} events wait"
+
+
+def _stopped() -> str:
+    if (failure := data_folder() / FAILURE).exists():
+        raise Unavailable(f"The last `shutterline up` did not start: {failure.read_text()}")
+    raise Advice("None is set or running. `shutterline up` starts them.")
 
 
 def _api(settings: Settings) -> str:
@@ -93,18 +103,17 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
     yield _run("settings", _settings)
     yield _run("model", lambda: _model(services))
     if not (settings.kafka or settings.redis or settings.api_key):
-        yield {"check": "servers", "result": "note", "detail": "None is set or running. `shutterline up` starts them."}
+        yield _run("servers", _stopped)
         return
     if settings.kafka or settings.redis:
         servers = [
-            _run("redis", services.check_redis),
+            _run("redis", lambda: _redis(services)),
             _run("kafka", lambda: _kafka(services)),
             _run("blobs", lambda: _blobs(services)),
         ]
         yield from servers
-        if all(finding["result"] == "ok" for finding in servers):
+        if all(finding["result"] != "failed" for finding in servers):
             yield _run("state", lambda: _state(services))
-            yield _run("search", lambda: _search(services))
             yield _run("workers", lambda: _workers(services))
     if "url" in settings.model_fields_set:
         yield _run("api", lambda: _api(settings))

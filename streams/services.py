@@ -1,10 +1,9 @@
 """One process's connections to Redis, Kafka and the blob store, and each feature's store, opened when first used."""
 
-import json
 import secrets
 import threading
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Protocol, TypeVar
 
@@ -15,7 +14,7 @@ from processors.errors import InputError, Unavailable
 from streams.analyse.models import ModelStore
 from streams.config import OR_LOCAL, Config
 from streams.covers.store import CoverStore
-from streams.events import MICROSECONDS
+from streams.events import MICROSECONDS, Event
 from streams.listings.store import ListingStore
 from streams.photos.store import PhotoStore
 from streams.runtime.dead_letters import DeadLetterStore
@@ -23,11 +22,12 @@ from streams.runtime.kafka import Admin, Publisher
 from streams.search.store import SearchStore
 from streams.spots.store import SpotStore
 from streams.storage.api_keys import ApiKeyStore
-from streams.storage.blobs import MARKER, UNMARKED, Blobs, MissingBlob, open_blobs
-from streams.storage.formats import FORMAT, check_format
+from streams.storage.blobs import UNMARKED, Blobs, open_blobs
+from streams.storage.formats import check_format
 from streams.storage.keys import Keys
+from streams.storage.origin import OriginStore
 from streams.storage.redis import OUTAGES, Redis, open_redis
-from streams.topics import Topic
+from streams.topics import PHOTOS_EDITED, Topic
 
 log = structlog.get_logger(__name__)
 
@@ -37,9 +37,10 @@ class _Closes(Protocol):
 
 
 Closes = TypeVar("Closes", bound=_Closes)
+Kind = TypeVar("Kind", bound=Event)
 
 
-def waiting_out_outages(stopping: threading.Event) -> tenacity.Retrying:
+def waiting_out_outages(stopping: threading.Event, *also: type[Exception]) -> tenacity.Retrying:
     """Try a block until it gets through, or until `stopping` is set."""
 
     def report(state: tenacity.RetryCallState) -> None:
@@ -47,7 +48,7 @@ def waiting_out_outages(stopping: threading.Event) -> tenacity.Retrying:
             log.warning("waiting to start", why=str(state.outcome.exception()))
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(OUTAGES),
+        retry=tenacity.retry_if_exception_type((*OUTAGES, *also)),
         wait=tenacity.wait_exponential(multiplier=0.1, max=2),
         stop=tenacity.stop_when_event_set(stopping),
         before_sleep=report,
@@ -117,23 +118,31 @@ class Services:
     def api_keys(self) -> ApiKeyStore:
         return ApiKeyStore(self)
 
+    @cached_property
+    def origin(self) -> OriginStore:
+        return OriginStore(self)
+
     def revision(self, above: int = 0) -> int:
         """A revision for something that happens now: Redis's clock, which replicas share, and higher than `above`."""
         seconds, microseconds = self.redis.time()
         return max(seconds * MICROSECONDS + microseconds, above + 1)
 
+    def events_on(self, topic: Topic, kind: type[Kind]) -> Iterator[Kind]:
+        """Every well-formed event of one kind that a topic holds."""
+        for message in self.admin.read(topic):
+            with suppress(InputError):
+                if isinstance(event := topic.parse(message), kind):
+                    yield event
+
     def prepare(self, topics: Collection[Topic]) -> None:
         """Check that the servers can keep the service's promises, and set up whatever is new."""
         self.redis.check_durable()
         self.check_state()
-        if not self.redis.exists(self.keys.origin()):
-            if self._stored_format() is None:
-                self.blobs.put(MARKER, json.dumps({"format": FORMAT}).encode())
-            self.redis.hsetnx(self.keys.origin(), "revision", self.revision())
-        self.redis.hsetnx(self.keys.origin(), "format", FORMAT)
-        self.check_blobs()
+        self.origin.begin()
         self.models.begin()
         self.admin.ensure_topics(topics)
+        if PHOTOS_EDITED in topics:
+            self.origin.note_kafka()
 
     def check_redis(self) -> str:
         """Try all that the service needs of Redis, and describe it."""
@@ -150,16 +159,9 @@ class Services:
             raise InputError("A restore was cut short, or is still running. Run `shutterline restore` to its end.")
         check_format(int(self.redis.hget(self.keys.origin(), "format") or 0), "The state in Redis")
 
-    def _stored_format(self) -> int | None:
-        try:
-            return int(json.loads(self.blobs.get(MARKER))["format"])
-        except MissingBlob:
-            return None
-
     def check_blobs(self) -> None:
-        if (found := self._stored_format()) is None:
+        if not self.origin.marker():
             raise Unavailable(UNMARKED)
-        check_format(found, "The blob store")
 
     def probe_blobs(self) -> None:
         self.check_blobs()

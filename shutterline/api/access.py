@@ -14,6 +14,7 @@ from processors.errors import Forbidden, Unavailable
 from shutterline.settings import Settings
 from streams.services import Services
 from streams.storage.api_keys import ApiKey, Scope
+from streams.storage.origin import RECHECK_SECONDS
 
 _BURST_SECONDS = 10
 
@@ -28,6 +29,10 @@ class Gate:
 
     async def admit(self, secret: str | None, *scopes: Scope) -> ApiKey:
         """The caller's key, if it has any of the scopes."""
+        if secret and not self.prepared.is_set():
+            raise Unavailable("The service is waiting for its servers. /readyz says which.")
+        if secret and time.monotonic() - self._services.origin.checked > RECHECK_SECONDS:
+            await run_in_threadpool(self._services.origin.check_serving)
         if secret and self._admin_secret and hmac.compare_digest(secret.encode(), self._admin_secret):
             key: ApiKey | None = self._admin
         else:
@@ -37,8 +42,6 @@ class Gate:
         if not key.may(*scopes):
             raise Forbidden(f"This call needs a key with the {' or '.join(scopes)} scope.")
         self._spend(key)
-        if not self.prepared.is_set():
-            raise Unavailable("The service is waiting for its servers. /readyz says which.")
         return key
 
     def _spend(self, key: ApiKey) -> None:

@@ -20,6 +20,7 @@ from shutterline.settings import Settings
 from streams import metrics
 from streams.pipeline import TOPICS
 from streams.services import Services, waiting_out_outages
+from streams.storage.origin import Mismatch
 
 ROUTERS = (
     photos.router,
@@ -91,8 +92,8 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def prepare(app: FastAPI, stopping: threading.Event) -> None:
-    """Wait for the servers and set them up. A wrong setting raises."""
-    for attempt in waiting_out_outages(stopping):
+    """Wait for the servers and set them up. A wrong setting raises. A `Mismatch` is left for /readyz to report."""
+    for attempt in waiting_out_outages(stopping, Mismatch):
         with attempt:
             app.state.services.prepare(TOPICS)
             app.state.services.publisher.check()

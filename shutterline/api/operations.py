@@ -55,10 +55,14 @@ async def healthz() -> Health:
 @router.get("/readyz")
 def readyz(request: Request, services: Service) -> Health:
     """An upload would be accepted. Needs no key."""
-    if down := [name for name, fault in _faults(services).items() if fault]:
+    faults = _faults(services)
+    if faults["state"]:
+        raise Unavailable(faults["state"])
+    if down := [name for name, fault in faults.items() if fault]:
         raise Unavailable(f"Waiting for: {', '.join(down)}. `shutterline doctor` says why.")
     if not request.app.state.gate.prepared.is_set():
         raise Unavailable("Starting.")
+    services.origin.check_serving()
     return Health()
 
 

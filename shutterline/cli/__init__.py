@@ -33,6 +33,7 @@ SECTIONS = {
         "dead-letters": "List and replay events that could not be handled",
         "backup": "Save the state and the consumers' offsets",
         "restore": "Load a backup and rewind the consumers to it",
+        "adopt": "Go on with a Redis, Kafka or blob store that was lost or replaced",
     },
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]

@@ -1,7 +1,7 @@
 """What the commands that reach Kafka and Redis share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 import click
@@ -17,6 +17,10 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 # A Kafka that has just started on a busy machine can take this long to load its groups.
 PATIENCE_SECONDS = 120
 
+data_option = click.option(
+    "--data", type=click.Path(file_okay=False), help="The folder of a local stack, which must be stopped."
+)
+
 
 def server_options(command: Command) -> Command:
     """Flags for the settings that name the servers. They reach the command as keyword arguments."""
@@ -30,14 +34,20 @@ def server_options(command: Command) -> Command:
 
 
 @contextmanager
-def connected(*, checked: bool = True, **flags: Any) -> Iterator[Services]:
-    """The servers that the settings name, or else those of the running local stack."""
+def connected(*, checked: bool = True, whole: bool = True, **flags: Any) -> Iterator[Services]:
+    """The servers that the settings name, or else those of the running local stack.
+
+    `checked` refuses a state that cannot be read, and `whole` also refuses servers that are not one service's.
+    """
     configure_logs("error")
     with closing(Services(service_settings(**flags))) as services:
         try:
             services.admin.patience = PATIENCE_SECONDS
             if checked:
                 services.check_state()
+            if checked and whole and services.config.kafka and services.config.blobs:
+                with suppress(Unavailable):  # the command may not need the server that is down
+                    services.origin.check_servers()
             yield services
         except RedisError as error:
             raise Unavailable(f"Redis is unavailable: {error}") from error

@@ -29,7 +29,7 @@ def create(name: str, scopes: tuple[Scope, ...], as_json: bool) -> None:
     """
     if not 0 < len(name) <= 200:
         raise click.BadParameter("takes 1 to 200 characters", param_hint="NAME")
-    with connected() as services:
+    with connected(whole=False) as services:
         key, secret = services.api_keys.create(name, scopes)
     if as_json:
         print_json(key.model_dump() | {"key": secret})
@@ -42,7 +42,7 @@ def create(name: str, scopes: tuple[Scope, ...], as_json: bool) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """Show the stored keys. SHUTTERLINE_API_KEY is not among them."""
-    with connected() as services:
+    with connected(whole=False) as services:
         keys = services.api_keys.all()
     if as_json:
         for key in keys:
@@ -55,5 +55,5 @@ def list_(as_json: bool) -> None:
 @click.argument("key_id", metavar="ID")
 def revoke(key_id: str) -> None:
     """Stop a key from working, at once and on every replica."""
-    with connected() as services:
+    with connected(whole=False) as services:
         note(f"Revoked {services.api_keys.revoke(key_id).name}.")

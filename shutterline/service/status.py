@@ -18,7 +18,7 @@ from streams.pipeline import INPUTS
 from streams.search.store import SearchOff
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
-from streams.storage.redis import OUTAGES
+from streams.storage.redis import OUTAGES, RedisError
 
 
 class Moment(Record):
@@ -59,7 +59,11 @@ def dependency_faults(services: Services) -> dict[str, str | None]:
         services.confirm_writes()
 
     checks = {"redis": redis, "kafka": lambda: services.publisher.check(), "blobs": services.probe_blobs}
-    return {name: fault_of(check) for name, check in checks.items()}
+    faults = {name: fault_of(check) for name, check in checks.items()}
+    state = None
+    with suppress(RedisError, InputError):  # the other checks report these
+        state = services.origin.fault(ask_store=not faults["blobs"])
+    return faults | {"state": state}
 
 
 def fault_of(check: Callable[[], object]) -> str | None:

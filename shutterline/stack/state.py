@@ -15,6 +15,8 @@ from platformdirs import user_data_path
 from processors.errors import InputError
 
 RUNNING = "running.json"
+FAILURE = "failure.txt"
+"""Why the last `up` did not start, for `doctor`."""
 
 
 def data_folder(given: str | Path | None = None) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 from processors.errors import InputError
 from shutterline.settings import as_flags, load_settings, service_settings
 from shutterline.stack.servers import SERVERS, end_orphans, stack_server
-from shutterline.stack.state import claim, data_folder
+from shutterline.stack.state import FAILURE, claim, data_folder
 from shutterline.stack.supervisor import LOCAL_PARTITIONS
 from shutterline.stack.watcher import LOADING_SECONDS
 
@@ -42,3 +42,4 @@ def stopped_stack(data: str | None) -> Iterator[dict[str, Any]]:
             server.wait_ready(LOADING_SECONDS)
             flags |= as_flags(variables)
         yield flags
+        (folder / FAILURE).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Everything on one machine: the servers that no setting points to, the API and the worker."""
 
 import http.client
+import math
 import os
 import secrets
 import signal
@@ -12,12 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from processors.errors import InputError
+from processors.errors import InputError, Unavailable
 from shutterline.output import note
 from shutterline.settings import SHARED, Settings, as_flags, load_settings, shared_variables
 from shutterline.stack.child import LOOPBACK, Child, kept_port, port_is_free, wait_until
 from shutterline.stack.servers import PROBE_SECONDS, SERVERS, end_orphans, stack_server
-from shutterline.stack.state import announce, claim, data_folder, kept
+from shutterline.stack.state import FAILURE, announce, claim, data_folder, kept, write_private
 from shutterline.stack.watcher import LOADING_SECONDS, Watcher
 
 WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
@@ -64,7 +65,12 @@ class Stack:
             undo.enter_context(_signals_interrupt())
             undo.enter_context(claim(self.folder))
             undo.callback(self._stop_all)
-            self._start_all()
+            (self.folder / FAILURE).unlink(missing_ok=True)
+            try:
+                self._start_all()
+            except Unavailable as error:
+                write_private(self.folder / FAILURE, str(error))
+                raise
             undo.enter_context(announce(self.folder, self._shared()))
             self._exit = undo.pop_all()
         return self
@@ -118,7 +124,7 @@ class Stack:
         worker = self._start(self._role("worker", ["worker", "--metrics-port", str(metrics)], f"{LOOPBACK}:{metrics}"))
         for server in servers:
             server.wait_ready(LOADING_SECONDS)
-        for role in api, worker:
+        for role in worker, api:
             self._wait_for(role)
         for child in self.children.values():
             self._watch(child)
@@ -126,7 +132,13 @@ class Stack:
     def _wait_for(self, role: Child) -> None:
         ready = partial(_answers, role.address, "/readyz")
         if not wait_until(lambda: role.pid is None or ready(), QUIET_SECONDS):
-            note(f"Still waiting for {role.name}. {role.log_tail()}")
+            from streams.storage.origin import CATCHING_UP
+
+            def caught_up() -> bool:
+                return self.children["worker"].pid is None or CATCHING_UP not in _get(role.address, "/readyz")[1]
+
+            note(f"Still waiting for {role.name}. {role.log_tail()}" if caught_up() else "Catching up after a restore.")
+            wait_until(caught_up, math.inf)
         role.wait_ready(READY_SECONDS, ready)
 
     def _subfolder(self, name: str) -> Path:
@@ -177,15 +189,18 @@ class Stack:
 
 
 def _answers(address: str, path: str) -> bool:
-    """Whether the answer is 200. `http.client` knows no proxy, which is right for a local child."""
+    return _get(address, path)[0] == 200
+
+
+def _get(address: str, path: str) -> tuple[int, str]:
+    """The status, or 0, and the body. `http.client` knows no proxy, which is right for a local child."""
     connection = http.client.HTTPConnection(address, timeout=PROBE_SECONDS)
     try:
         connection.request("GET", path)
         answer = connection.getresponse()
-        answer.read()
-        return answer.status == 200
+        return answer.status, answer.read().decode()
     except (OSError, http.client.HTTPException):
-        return False
+        return 0, ""
     finally:
         connection.close()
 

@@ -77,11 +77,11 @@ def _drain(services: Services, title: str, report: Report) -> None:
     for stage in BACKFILL.name, "covers", "index":
         if stage == "index" and not services.admin.members(stage):  # it is optional
             continue
-        _wait(title, _unread(services, stage), report, _STALL_SECONDS)
+        _wait(title, unread(services, stage), report, _STALL_SECONDS)
         title = "Recording"
 
 
-def _unread(services: Services, stage: str) -> Callable[[], int]:
+def unread(services: Services, stage: str) -> Callable[[], int]:
     first, end = services.admin.bounds(INPUTS.get(stage, ()))
     return lambda: sum(max(0, end[place] - at) for place, at in services.admin.positions(stage, first).items())
 

@@ -8,6 +8,7 @@ from streams.photos import jobs as photo_jobs
 from streams.photos import stage as photos
 from streams.runtime.stage import Handler, Stage
 from streams.services import Services
+from streams.storage import jobs as storage_jobs
 from streams.topics import (
     COVERS_CHANGED,
     LISTINGS_CREATED,
@@ -39,6 +40,6 @@ STAGE = Stage(
     inputs=(PHOTOS_ANALYSED, PHOTOS_EDITED, LISTINGS_CREATED),
     start=CoverHandler,
     outputs=(COVERS_CHANGED, PHOTOS_CHANGED, PHOTOS_BACKFILL),
-    jobs=(*jobs.JOBS, *photo_jobs.JOBS),
+    jobs=(*jobs.JOBS, *photo_jobs.JOBS, *storage_jobs.JOBS),
     within=0.015,
 )

@@ -44,17 +44,20 @@ class CoverStore(Store):
             reads.exists(keys.photos_of("listing", listing), keys.covers(listing))
         return {listing for listing, found in zip(listings, reads.execute(), strict=True) if found}
 
-    def refresh(self, listings: Sequence[str]) -> None:
-        """Choose these listings' covers again, and publish those that Kafka does not have."""
+    def refresh(self, listings: Sequence[str], above: int | None = None) -> None:
+        """Choose these listings' covers again, and publish those that Kafka does not have.
+
+        With `above`, publish them all, under a higher revision than that.
+        """
         keys = self.keys
         for some in chunked(listings, _LISTINGS_AT_ONCE):
             names = keys.listing_changes, keys.business_type, keys.covers
             watched = [keys.ranking(), *(name(listing) for name in names for listing in some)]
-            unconfirmed, entered = self.redis.transact(partial(self._choose, some), *watched)
+            unconfirmed, entered = self.redis.transact(partial(self._choose, some, above), *watched)
             metrics.COVER_CHANGES.inc(entered)
             self._announce(unconfirmed)
 
-    def _choose(self, listings: Sequence[str], pipe: Pipeline) -> tuple[list[CoversChanged], int]:
+    def _choose(self, listings: Sequence[str], above: int | None, pipe: Pipeline) -> tuple[list[CoversChanged], int]:
         """Returns the covers that Kafka has not confirmed, new or from before a crash, and how many photos entered."""
         keys, ranking = self.keys, self.services.models.ranking()
         model, choices = ranking.active.version, Candidates(self.services, ranking, listings).choose()
@@ -68,9 +71,9 @@ class CoverStore(Store):
         unconfirmed, entered = [], 0
         for (listing, chosen), ((stored, announced), has_photos) in zip(choices.items(), states, strict=True):
             known = CoversChanged.model_validate_json(stored) if stored else None
-            if (list(known.covers), known.model) != (chosen, model) if known else chosen:
+            if above is not None or ((list(known.covers), known.model) != (chosen, model) if known else chosen):
                 entered += len({cover.id for cover in chosen} - {cover.id for cover in (known.covers if known else ())})
-                revision = self.services.revision(known.revision if known else 0)
+                revision = self.services.revision(max(known.revision if known else 0, above or 0))
                 known = CoversChanged(listing=listing, revision=revision, model=model, covers=tuple(chosen))
                 pipe.set(keys.covers(listing), known.model_dump_json())
             if known and known.revision != int(announced or 0):
@@ -83,7 +86,7 @@ class CoverStore(Store):
 
     def _announce(self, unconfirmed: list[CoversChanged]) -> None:
         """Compaction keeps the last record, so a worker that was overtaken while sending follows up with the newest."""
-        while unconfirmed:
+        while unconfirmed and self.services.origin.may_announce():
             self.services.publisher.send(COVERS_CHANGED, unconfirmed)
             self.redis.mset({self.keys.announced(sent.listing): sent.revision for sent in unconfirmed})
             newest = self.load([sent.listing for sent in unconfirmed])

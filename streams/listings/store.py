@@ -90,7 +90,7 @@ class ListingStore(Store):
         return [new for _, new in changes]
 
     def announce(self, states: Sequence[ListingState]) -> None:
-        if outputs := [state.output for state in states if state.output]:
+        if (outputs := [state.output for state in states if state.output]) and self.services.origin.may_announce():
             self.services.publisher.send(LISTINGS_DECIDED, outputs)
             sent = [part for output in outputs for part in (output.listing, output.revision)]
             self.redis.eval(_REMOVE_IF_UNCHANGED, 1, self.keys.listing_outbox(), *sent)

@@ -17,7 +17,7 @@ log = structlog.get_logger(__name__)
 
 def delete_garbage(services: Services) -> None:
     """Delete the blobs of deleted and replaced photos."""
-    services.check_blobs()
+    services.origin.check_store()
     key = services.keys.garbage()
     while blobs := services.redis.srandmember(key, 100):
         for blob in blobs:
@@ -28,17 +28,21 @@ def delete_garbage(services: Services) -> None:
 def sweep_orphans(services: Services) -> None:
     """Delete the blobs of uploads that died between the blob store and Kafka.
 
-    A blob is spared while its event could still be on Kafka, and for good if it is older than the state in Redis:
-    an empty or wrong Redis must not empty the store.
+    A blob is spared while its event could still be on Kafka, and for good unless it was written while this state
+    owned the store: an empty or wrong Redis must not empty it, and neither must a service that shares it.
     """
-    begun = int(services.redis.hget(services.keys.origin(), "revision") or services.revision())
+    if (begun := services.origin.check_store()) is None:
+        return
     before = services.revision() - (services.config.retention_days + 2) * 86_400 * MICROSECONDS
     swept = 0
     for folder in "originals", "renditions":
         owned = ((key, owner) for key in services.blobs.list(folder) if (owner := blob_owner(key)))
         old = ((key, photo) for key, (photo, revision) in owned if begun < revision < before)
         for page in chunked(old, PAGE):
-            for (key, _), photo in zip(page, services.photos.load([photo for _, photo in page]), strict=True):
+            photos = services.photos.load([photo for _, photo in page])
+            if services.origin.check_store() != begun:  # Redis was replaced meanwhile, so these records prove nothing
+                return
+            for (key, _), photo in zip(page, photos, strict=True):
                 if key not in blobs_needed(photo, keep_originals=True):
                     services.blobs.delete(key)
                     swept += 1

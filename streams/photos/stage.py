@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from streams import metrics
-from streams.events import MICROSECONDS, Event, ListingErased, PhotoChanged, RescoreRequested, UserErased
+from streams.events import MICROSECONDS, Event, ListingErased, PhotoChanged, PhotoDeleted, RescoreRequested, UserErased
 from streams.photos.queries import ACTIVITY_STEP
 from streams.photos.state import Photo, PhotoEvent
 from streams.photos.store import Owner
@@ -16,6 +16,8 @@ ACTIVITY_SECONDS = 3600
 
 def record(services: Services, events: Sequence[Event]) -> list[tuple[Photo, Photo]]:
     """Returns each photo that the events name, as it was and as it is."""
+    if any(isinstance(event, PhotoDeleted | ListingErased | UserErased) for event in events):
+        services.redis.hincrby(services.keys.purge(), "deleted")
     for event in events:
         if isinstance(event, ListingErased | UserErased):
             owner: Owner = "user" if isinstance(event, UserErased) else "listing"

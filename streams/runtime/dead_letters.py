@@ -42,15 +42,18 @@ class DeadLetterStore(Store):
             event_time=max(0, message.timestamp),
             truncated=len(value) > _MAX_VALUE,
         )
-        # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
-        lifetime = None if photo else int(self.config.retention_days * 86_400_000)
-        pipe = self.redis.pipeline()
-        pipe.set(self.keys.dead_letter(letter.id), letter.model_dump_json(), px=lifetime)
-        pipe.zadd(self.keys.dead_letters(), {letter.id: letter.at})
-        pipe.execute()
+        self.keep(letter)
         self.services.publisher.send(DEAD_LETTERS, [letter])
         metrics.DEAD_LETTERS.labels(stage).inc()
         log.warning("dead letter", stage=stage, letter=letter.id, topic=letter.topic, reason=letter.reason)
+
+    def keep(self, letter: DeadLetter) -> None:
+        # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
+        expires = None if letter.photo else int((letter.at + self.config.retention_days * 86_400) * 1000)
+        pipe = self.redis.pipeline()
+        pipe.set(self.keys.dead_letter(letter.id), letter.model_dump_json(), pxat=expires)
+        pipe.zadd(self.keys.dead_letters(), {letter.id: letter.at})
+        pipe.execute()
 
     def load(self, ids: Sequence[str]) -> list[DeadLetter | None]:
         stored = self.redis.mget(map(self.keys.dead_letter, ids)) if ids else []

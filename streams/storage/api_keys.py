@@ -2,18 +2,24 @@
 
 import hashlib
 import secrets
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
+import structlog
 from pydantic import Field
 
-from processors.errors import NotFound
+from processors.errors import InputError, NotFound, Unavailable
 from processors.record import Record
 from streams.storage.store import Store
 
 Scope = Literal["upload", "read", "personal", "review", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 SESSION_SECONDS = 12 * 3600
+# The blob store has an empty file here for each revoked key, so that a revocation outlives Redis.
+_REVOKED = "revoked-keys"
+
+log = structlog.get_logger(__name__)
 
 
 class ApiKey(Record):
@@ -57,8 +63,19 @@ class ApiKeyStore(Store):
             if key.id == key_id:
                 self.redis.hdel(self.keys.api_keys(), hashed)
                 self.services.confirm_writes()
+                try:
+                    self.services.blobs.put(f"{_REVOKED}/{key.id}", b"")
+                except (InputError, Unavailable) as error:
+                    log.error("If Redis is lost, a restore will bring this revoked key back.", why=str(error))
                 return key
         raise NotFound(f"No key has the ID {key_id}. `shutterline keys list` shows them.")
+
+    def merge(self, saved: Mapping[bytes, bytes]) -> None:
+        """Add a backup's keys, apart from those that have been revoked."""
+        revoked = set(self.services.blobs.list(_REVOKED)) if self.config.blobs else set()
+        for hashed, key in saved.items():
+            if f"{_REVOKED}/{ApiKey.model_validate_json(key).id}" not in revoked:
+                self.redis.hsetnx(self.keys.api_keys(), hashed, key)
 
     # A console session splits a key in two: random bytes in the cookie, and the key XOR those bytes in Redis.
     # Neither half says anything about the key.

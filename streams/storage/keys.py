@@ -109,12 +109,24 @@ class Keys:
         return ":".join((f"sl.{self.prefix}" if self.prefix else "sl", *parts))
 
     def origin(self) -> str:
-        """Hash: the state's format, and the revisions at which it began and was last restored."""
+        """Hash: the fields of `Origin`."""
         return self("origin")
 
     def restoring(self) -> str:
         """Set while a restore has the state half written."""
         return self("restoring")
+
+    def scratch(self) -> str:
+        """Expiring: one key of a backup, while a restore reads it."""
+        return self("scratch")
+
+    def purge(self) -> str:
+        """Hash: `deleted` counts deletions, and `purged` is the count that the append-only file no longer holds."""
+        return self("purge")
+
+    def purge_pause(self) -> str:
+        """Exists during the pause after a rewrite of the append-only file."""
+        return self("purge", "pause")
 
     def barrier(self) -> str:
         return self("barrier")

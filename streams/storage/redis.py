@@ -1,5 +1,6 @@
 """The one Redis client: typed commands, and the few steps that every store needs."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -152,6 +153,26 @@ class Redis(_Commands):
             raise InputError("Redis would lose state in a crash. Set `appendonly yes` and `appendfsync always`.")
         if info["maxmemory"] and info["maxmemory_policy"] != "noeviction":
             raise InputError("Redis would evict state when it is full. Set `maxmemory-policy noeviction`.")
+
+    def rewrite_log(self) -> str | None:
+        """Have the append-only file, if there is one, written anew. Returns Redis's reason if it refuses."""
+
+        def when_idle() -> dict[str, Any]:
+            while (info := self.info("persistence"))["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]:
+                time.sleep(0.05)
+            return info
+
+        if not self.info("persistence").get("aof_enabled"):
+            return None
+        when_idle()  # one that is under way began too early
+        try:
+            self.execute_command("BGREWRITEAOF")
+        except redis.ResponseError as error:
+            if "already in progress" not in str(error):
+                return str(error)
+        if when_idle()["aof_last_bgrewrite_status"] != "ok":
+            raise RuntimeError("Redis could not rewrite its append-only file. Its log says why.")
+        return None
 
     def confirm_writes(self, barrier: str) -> str:
         """Wait until all that Redis has been sent is on its disk, and return its `run_id`."""

@@ -1,6 +1,7 @@
 """`shutterline up` as a user runs it. Kafka is the tests' own, so it also shows that a named server is not started."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -67,6 +68,14 @@ def test_up_serves_restarts_recovers_from_its_own_death_and_leaves_nothing(make_
         second.send_signal(signal.SIGTERM)
         assert second.wait(120) == 0
     eventually(lambda: not running(family))
+
+    shutil.rmtree(data / "redis" / "appendonlydir")
+    env |= {"SHUTTERLINE_CONFIG": str(tmp_path / "settings.toml")}
+    for arguments, more in (("up", "--port=0"), env), (("doctor", "--json"), {}):
+        done = shutterline(*arguments, env=more | {"SHUTTERLINE_DATA": str(data)}, check=False)
+        assert (done.returncode, "Redis was lost" in done.stdout + done.stderr) == (1, True)
+    assert "starts afresh" in shutterline("adopt", "--data", data, env=env).stderr
+    assert list(data.glob("blobs/originals/*/*"))
 
 
 def answers(url):

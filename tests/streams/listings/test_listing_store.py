@@ -61,13 +61,6 @@ def everything_stored(services):
 
 
 @pytest.fixture
-def services(make_settings):
-    """Listings need no model and no blob store."""
-    with closing(Services(make_settings())) as services:
-        yield services
-
-
-@pytest.fixture
 def handle(services):
     services.admin.ensure_topics(STAGE.outputs)
     handler = STAGE.start(services)

@@ -1,0 +1,209 @@
+"""The two ways on after a server is lost: restoring a backup, or adopting the servers as they are.
+
+Either leaves the state marked as catching up. The workers finish it, in `streams.storage.jobs`.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from more_itertools import chunked
+
+from processors.errors import InputError, Unavailable
+from processors.record import Record
+from streams.analyse.models import ModelInfo, Ranking, parse_ranking
+from streams.events import CoversChanged
+from streams.pipeline import INPUTS, STAGES, TOPICS
+from streams.runtime.kafka import Offsets
+from streams.services import Services
+from streams.storage.backup import DUMPS_AT_ONCE, STATEFUL, opened
+from streams.storage.origin import RECHECK_SECONDS, Mismatch, Origin
+from streams.topics import COVERS_CHANGED
+
+Value = TypeVar("Value")
+
+
+class Restored(Record):
+    keys: int
+    model: str
+    """The version that now ranks the photos."""
+    former_model: str | None
+    """The one that ranked them before the restore, if that was another."""
+
+
+def restore(services: Services, path: Path, *, force: bool = False) -> Restored:
+    """Replace the state, and rewind the stages so that they replay what came after. If cut short, run it again."""
+    redis, keys, origins = services.redis, services.keys, services.origin
+    with opened(path) as (file, header):
+        redis.check_durable()
+        # This also finds out, before anything is deleted, whether this Redis can read these dumps.
+        saved = _saved(services, file, keys.origin(), origins.load)
+        saved_ranking = _saved(services, file, keys.ranking(), lambda key: parse_ranking(redis.get(key)))
+        now, marker = origins.load(), origins.marker() if services.config.blobs else None
+        intact = now.service == saved.service
+
+        services.admin.ensure_topics(TOPICS)
+        _check_stopped(services)
+        kafka = origins.new_kafka_id()
+        points, lost = _rewind_points(services, header, same_kafka=saved.kafka in (None, kafka))
+        owned = marker and marker.service
+        risks = {
+            f"Kafka no longer has all of {lost} since this backup, so some later uploads would be missing and some "
+            "deleted photos would return. A newer backup may not have that gap.": lost,
+            "The blob store belongs to another service, which would stop working.": marker
+            and owned
+            and (owned not in (saved.service, now.service) or marker.prefix != services.config.prefix),
+            "Redis holds the state of a service on another Kafka.": not intact and now.kafka not in (None, kafka),
+        }
+        if not force and (found := [risk for risk, holds in risks.items() if holds]):
+            raise InputError(f"{' '.join(found)} Use --force to accept that.")
+        latest, version = _latest_ranking(services, saved_ranking, header["revision"], now, intact)
+        # Without Kafka's events, the photos have only the backup's judgements.
+        ranking = saved_ranking if lost else _moved(saved_ranking, latest)
+        # Keys are not events. A Redis that has kept the state knows which of them are revoked: those it lacks.
+        if now.merged or not intact:
+            services.api_keys.merge(_saved(services, file, keys.api_keys(), redis.hgetall))
+
+        redis.set(keys.restoring(), 1)
+        services.confirm_writes()
+        time.sleep(2 * RECHECK_SECONDS)  # until an API that is still running has seen that
+        for stage, offsets in points.items():
+            services.admin.move(stage, offsets)
+        redis.set(keys.ranking(), ranking.model_dump_json())
+        restored = _replace(services, file, keep_letters=intact)
+
+    origin = Origin(
+        revision=saved.revision,
+        id=saved.service,
+        restored=services.revision(max(now.restored, marker.since if marker else 0)),
+        kafka=kafka,
+        merged=now.merged or not intact,
+        phase="replay",
+        letters_since=now.letters_since if intact else saved.letters_since or header["revision"],
+    )
+    origins.save(origin)
+    if owned:
+        origins.take_store(origin)
+    redis.unlink(keys.restoring())
+    services.confirm_writes()
+    active = ranking.active.version
+    return Restored(keys=restored, model=active, former_model=version if version != active else None)
+
+
+def _saved(services: Services, file: sqlite3.Connection, key: str, read: Callable[[str], Value]) -> Value:
+    """Read one key of the backup. Only Redis can decode a dump."""
+    scratch = services.keys.scratch()
+    services.redis.unlink(scratch)
+    for (dump,) in file.execute("SELECT dump FROM state WHERE key = ?", [key.removeprefix(services.keys("")).encode()]):
+        services.redis.restore(scratch, 60_000, dump, replace=True)
+    return read(scratch)
+
+
+def _check_stopped(services: Services) -> None:
+    """A worker that was killed stays in its group for a session, so one that may be dead is waited for."""
+    deadline = time.monotonic() + services.config.session_seconds + 2
+    while running := [stage for stage in STAGES if services.admin.members(stage)]:
+        if time.monotonic() > deadline:
+            raise InputError(f"Stop the API and the workers first: {', '.join(running)} still running.")
+        time.sleep(0.5)
+
+
+def _rewind_points(services: Services, header: dict[str, Any], same_kafka: bool) -> tuple[dict[str, Offsets], str]:
+    """Where each stage must resume, and the name of a topic that has lost events since the backup, if any has."""
+    points, gaps = {}, set()
+    for stage in STATEFUL:
+        first, end = services.admin.bounds(INPUTS[stage])
+        recorded = {(topic, partition): at for topic, partition, at in header["offsets"].get(stage, ())}
+        there = {place: at for place, at in recorded.items() if first.get(place, 0) <= at <= end.get(place, 0)}
+        there = there if same_kafka else {}
+        gaps |= {topic for topic, _ in recorded.keys() - there.keys()}
+        points[stage] = {place: there.get(place, at) for place, at in first.items()}
+    return points, min(gaps, default="")
+
+
+def _latest_ranking(services: Services, saved: Ranking, taken: int, now: Origin, intact: bool) -> tuple[Ranking, str]:
+    """The ranking as it last was, as far as it can be had, and the version of the model that was last in use.
+
+    A rescore's switch is no event. If Redis has lost it, the covers on Kafka name the model.
+    """
+    if intact and (stored := services.redis.get(services.keys.ranking())):
+        return (ranking := parse_ranking(stored)), ranking.active.version
+    # Covers from after a fresh start are not this service's.
+    until = now.revision if now.revision > taken else float("inf")
+    sent = services.events_on(COVERS_CHANGED, CoversChanged)
+    later = ((covers.revision, covers.model) for covers in sent if taken < covers.revision < until)
+    _, version = max(later, default=(0, saved.active.version))
+    if version != saved.active.version:
+        with suppress(InputError, Unavailable):  # the caller is told that the model has gone back
+            files = tuple(key.rpartition("/")[2] for key in services.blobs.list(f"bundles/{version}"))
+            named = ModelInfo(version=version, labels=(), duplicate_similarity=1, files=files)
+            active = services.models.store(services.models.bundle(named))
+            return saved.model_copy(update={"active": active, "next": None, "previous": saved.active}), version
+    return saved, version
+
+
+def _moved(saved: Ranking, latest: Ranking) -> Ranking:
+    """`latest`, marked so that the restored photos are ranked by it and drop the judgements that it has no use for."""
+    if latest == saved:
+        return saved
+    before, kept = ({m.version for m in (r.active, r.next, r.previous) if m} for r in (saved, latest))
+    retired = sorted({*before, *saved.retired, *latest.retired} - kept)
+    return latest.model_copy(update={"settled": False, "retired": tuple(retired)})
+
+
+def _replace(services: Services, file: sqlite3.Connection, keep_letters: bool) -> int:
+    redis, keys = services.redis, services.keys
+    own = [keys.restoring(), keys.origin(), keys.ranking(), keys.api_keys(), keys.session("")]
+    kept = tuple(name.encode() for name in (*own, *([keys.dead_letters(), keys.dead_letter("")] * keep_letters)))
+    exact, roots = set(kept), tuple(name for name in kept if name.endswith(b":"))
+
+    def replaced(name: bytes) -> bool:
+        return name not in exact and not name.startswith(roots)
+
+    for page in chunked(filter(replaced, redis.keys_under(keys(""))), DUMPS_AT_ONCE):
+        redis.unlink(*page)
+    restored = 0
+    for rows in chunked(file.execute("SELECT key, dump, expires FROM state"), DUMPS_AT_ONCE):
+        pipe = redis.pipeline(transaction=False)
+        for key, dump, expires in rows:
+            if replaced(name := keys("").encode() + key):
+                pipe.restore(name, expires, dump, replace=True, absttl=True)
+        pipe.execute()
+        restored += len(rows)
+    return restored
+
+
+def adopt(services: Services, *, own_store: bool = False) -> list[str]:
+    """Make the servers one service as they are, and say what that changed. It deletes nothing."""
+    origins, done = services.origin, []
+    services.redis.check_durable()
+    services.check_state()
+    origin, marker = origins.load(), origins.marker()
+    if marker and marker.service and marker.prefix != services.config.prefix:
+        origins.check_servers()
+    services.admin.ensure_topics(TOPICS)
+    kafka = origins.new_kafka_id()
+    if not origin.revision:
+        done.append("The service starts afresh, with no photos, listings or keys. The blob store keeps its files.")
+    elif origin.kafka not in (None, kafka):
+        done.append("The service now uses this Kafka. Waiting uploads are sent again, and the compacted topics filled.")
+    if replay := bool(done):
+        _check_stopped(services)
+    try:
+        take = origins.check_store() is None and own_store
+    except (Mismatch, Unavailable):
+        take = not marker or bool(marker.service) or own_store
+    if take:
+        done.append("The blob store is now this service's alone. Files that are already in it are never swept.")
+    if done:
+        now = services.revision(max(origin.restored, marker.since if marker else 0))
+        origin = origin if origin.revision else Origin(revision=now, id=now)
+        changes = {"restored": now, "kafka": kafka, "phase": "replay" if replay else origin.phase}
+        origins.save(origin := origin.model_copy(update=changes))
+        services.confirm_writes()
+    if take:
+        origins.take_store(origin)
+    return done
