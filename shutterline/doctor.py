@@ -10,6 +10,7 @@ from shutterline.settings import Settings, unknown_variables
 from shutterline.stack.state import FAILURE, data_folder
 from streams.analyse.models import open_model, try_model
 from streams.pipeline import INPUTS, TOPICS
+from streams.runtime import retention
 from streams.runtime.kafka import prefixed
 from streams.services import Services
 from streams.storage.redis import SINGLE_THREADED, RedisError
@@ -83,6 +84,16 @@ def _stopped() -> str:
     raise Advice("None is set or running. `shutterline up` starts them.")
 
 
+def _events(services: Services) -> str:
+    retention.look(services)
+    if expired := retention.expired(services):
+        lost = ", ".join(f"up to {count} of {topic} for {stage}" for (stage, topic), count in sorted(expired.items()))
+        raise InputError(
+            f"Events expired before they were read: {lost}. Have them sent again, then run `doctor --acknowledge`."
+        )
+    return "none has expired unread"
+
+
 def _api(settings: Settings) -> str:
     with closing(Client(settings, patience=0)) as client:
         client.call("GET", "/readyz")
@@ -115,5 +126,6 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
         if all(finding["result"] != "failed" for finding in servers):
             yield _run("state", lambda: _state(services))
             yield _run("workers", lambda: _workers(services))
+            yield _run("events", lambda: _events(services))
     if "url" in settings.model_fields_set:
         yield _run("api", lambda: _api(settings))

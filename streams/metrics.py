@@ -14,9 +14,10 @@ SCORES = tuple(step / 10 for step in range(1, 11))
 EVENTS = Counter("shutterline_events_total", "Events handled", ["stage"])
 BATCH_SECONDS = Histogram("shutterline_batch_seconds", "Time to handle a batch", ["stage"], buckets=SECONDS)
 BATCH_SIZE = Histogram("shutterline_batch_size", "Events in a batch", ["stage"], buckets=(1, 2, 4, 8, 16, 32, 64, 256))
-ERRORS = Counter("shutterline_errors_total", "Failed tries: kind is outage, event, job or consumer", ["stage", "kind"])
+ERROR_KINDS = ("outage", "event", "halted", "job", "consumer")
+ERRORS = Counter("shutterline_errors_total", f"Failed tries, by kind: {', '.join(ERROR_KINDS)}", ["stage", "kind"])
 DEAD_LETTERS = Counter("shutterline_dead_letters_total", "Events sent to the dead letters", ["stage"])
-STAGE_LIVE = Gauge("shutterline_stage_live", "1 while the stage makes progress or has nothing to do", ["stage"])
+STAGE_LIVE = Gauge("shutterline_stage_live", "0 while the stage hangs, is halted or keeps crashing", ["stage"])
 JOB_SECONDS = Histogram("shutterline_job_seconds", "Time that a background job ran", ["name"], buckets=SECONDS)
 
 # Analysis
@@ -63,6 +64,7 @@ UPLOADS = Counter("shutterline_uploads_total", "Uploads accepted")
 GAUGES = {
     "shutterline_dependency_up": ("1 if it would accept an upload", "dependency"),
     "shutterline_consumer_lag": ("Events that a stage has not committed", "stage"),
+    "shutterline_events_expired": ("Events that Kafka deleted unread, until an operator acknowledges them", "stage"),
     "shutterline_photos_stored": ("Photos in the state", "status"),
     "shutterline_dead_letters_waiting": ("Dead letters not yet replayed", None),
     "shutterline_review_backlog": ("Listings that wait for a decision", None),

@@ -34,6 +34,7 @@ class Topic:
         return {kind.model_fields["type"].default: kind for kind in self.types}
 
     def parse(self, message: Message) -> Event:
+        """Raises only `InputError`, whatever the record holds."""
         try:
             fields = from_json(message.value or b"")
         except ValueError as error:
@@ -50,6 +51,8 @@ class Topic:
             return kind.model_validate(fields)
         except ValidationError as error:
             raise InputError(explain(error)) from None
+        except (ArithmeticError, TypeError, LookupError, OSError, RecursionError) as error:  # pydantic lets these by
+            raise InputError(f"A field's value cannot be read: {type(error).__name__}") from None
 
 
 PHOTOS_UPLOADED = Topic("photos.uploaded", (events.PhotoUploaded,))

@@ -14,7 +14,10 @@ tests:
       - {series: 'shutterline_consumer_lag{stage="covers"}', values: 0x60}
       - {series: 'shutterline_events_total{stage="analyse"}', values: 0+100x60}
       - {series: 'shutterline_events_total{stage="backfill"}', values: 0+10x60}
-      - {series: 'shutterline_errors_total{stage="spots", kind="job"}', values: 0x30 1x30}
+      - {series: 'shutterline_errors_total{stage="spots", kind="job"}', values: 1x60}
+      - {series: 'shutterline_errors_total{stage="spots", kind="outage"}', values: 0x30 9x30}
+      - {series: 'shutterline_stage_live{stage="analyse"}', values: 1x60}
+      - {series: 'shutterline_events_expired{stage="analyse"}', values: 0x60}
       - {series: 'shutterline_http_requests_total{route="/v1/photos/{id}", status="200"}', values: 0+100x60}
       - {series: 'shutterline_http_requests_total{route="/v1/photos/{id}", status="503"}', values: 0+1x60}
       - {series: 'shutterline_http_requests_total{route="/readyz", status="503"}', values: 0+100x60}
@@ -102,19 +105,34 @@ tests:
           - {labels: '{alertname="ShutterlineFallingBehind", stage="analyse"}', value: 1}
           - {labels: '{alertname="ShutterlineSlowCovers"}', value: 1}
 
-  - name: dead letters and a failing job
+  - name: dead letters, and one crash of a job
     interval: 1m
     input_series:
       - *api
       - *worker
       - {series: shutterline_dead_letters_waiting, values: 2x60}
-      - {series: 'shutterline_errors_total{stage="spots", kind="job"}', values: 0+1x60}
+      - {series: 'shutterline_errors_total{stage="spots", kind="job"}', values: 0x20 1x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="ShutterlineDeadLetters"}', value: 1}
           - {labels: '{alertname="ShutterlineJobFailing", stage="spots"}', value: 1}
+
+  - name: a halted stage is seen through its restarts, and expired events until they are acknowledged
+    interval: 1m
+    input_series:
+      - *api
+      - *worker
+      - {series: 'shutterline_stage_live{stage="covers"}', values: 1x26 0 0 1x40}
+      - {series: 'shutterline_events_expired{stage="listings"}', values: 0x10 3x30 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="ShutterlineStageUnhealthy", stage="covers"}', value: 1}
+          - {labels: '{alertname="ShutterlineEventsExpired", stage="listings"}', value: 1}
+      - {expr: *firing, eval_time: 50m, exp_samples: []}
 
   - name: scores fall on the second day, and reviews pile up; a version with few photos stays quiet
     interval: 1m

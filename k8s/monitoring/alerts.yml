@@ -56,6 +56,21 @@ groups:
           summary: Events wait for {{ $labels.stage }}, and it handles none.
           runbook: docs/runbook.md#shutterlinestagestalled
 
+      # Over five minutes, because the restart that follows a failed health check looks well for a while.
+      - alert: ShutterlineStageUnhealthy
+        expr: min by (stage) (min_over_time(shutterline_stage_live[5m])) == 0
+        labels: {severity: critical}
+        annotations:
+          summary: A worker's {{ $labels.stage }} stage is halted, hangs or keeps crashing.
+          runbook: docs/runbook.md#shutterlinestageunhealthy
+
+      - alert: ShutterlineEventsExpired
+        expr: max by (stage) (shutterline_events_expired) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted events before {{ $labels.stage }} had read them.
+          runbook: docs/runbook.md#shutterlineeventsexpired
+
       - alert: ShutterlineFallingBehind
         expr: |
           max by (stage) (shutterline_consumer_lag{stage!="backfill"}) > 1000
@@ -83,10 +98,10 @@ groups:
           runbook: docs/runbook.md#shutterlinedeadletters
 
       - alert: ShutterlineJobFailing
-        expr: sum by (stage) (increase(shutterline_errors_total{kind="job"}[1h])) >= 3
+        expr: sum by (stage) (increase(shutterline_errors_total{kind="job"}[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A background job of {{ $labels.stage }} keeps failing.
+          summary: A background job of {{ $labels.stage }} has failed in the last hour.
           runbook: docs/runbook.md#shutterlinejobfailing
 
       - alert: ShutterlineScoreDrift

@@ -162,7 +162,7 @@ def pipeline():
                 "Errors",
                 "ops",
                 {"{{stage}}: {{kind}}": rate("shutterline_errors_total", "stage, kind")},
-                "An outage is retried until it ends. An event that fails twice becomes a dead letter.",
+                "An outage is retried until it ends. An event that fails twice becomes a dead letter, unless all do.",
             ),
             graph("Dead letters", "ops", {"{{stage}}": rate("shutterline_dead_letters_total", "stage")}),
             graph(
@@ -170,6 +170,24 @@ def pipeline():
                 "bool_on_off",
                 {"{{dependency}}": "min by (dependency) (shutterline_dependency_up)"},
                 "As the API sees them.",
+            ),
+            graph(
+                "Stages",
+                "bool_on_off",
+                {"{{stage}}": "min by (stage) (shutterline_stage_live)"},
+                "Off while a stage is halted, hangs or keeps crashing on any worker.",
+            ),
+            graph(
+                "Events that expired unread",
+                "short",
+                {"{{stage}}": state("shutterline_events_expired", "stage")},
+                "Until `shutterline doctor --acknowledge`.",
+            ),
+            graph(
+                "Failed jobs",
+                "short",
+                {"{{stage}}": 'sum by (stage) (increase(shutterline_errors_total{kind="job"}[1h]))'},
+                "In the last hour.",
             ),
         ],
         "HTTP": [

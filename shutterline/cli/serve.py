@@ -26,6 +26,7 @@ def command(host: str, port: int, **flags: Any) -> None:
     from shutterline.api.guards.connections import limited_protocol
     from shutterline.settings import service_settings
     from streams.logs import configure_logs
+    from streams.runtime import jobs, retention
 
     settings = service_settings(**flags)
     configure_logs(settings.log_level)
@@ -54,6 +55,7 @@ def command(host: str, port: int, **flags: Any) -> None:
             server.should_exit = True
             raise
         gc.freeze()
+        jobs.start(app.state.services, "retention", retention.JOB, stopping)
 
     with ThreadPoolExecutor(1) as background:
         prepared = background.submit(prepare_or_stop)

@@ -15,6 +15,7 @@ from streams.metrics import gauge
 from streams.photos import queries
 from streams.photos.queries import ACTIVITY_STEP
 from streams.pipeline import INPUTS
+from streams.runtime import retention
 from streams.search.store import SearchOff
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
@@ -118,6 +119,8 @@ def gauges(services: Services, faults: dict[str, str | None]) -> Iterator[Metric
     with suppress(SearchOff, *OUTAGES):
         yield gauge("shutterline_photos_stored", queries.photo_totals(services))
         yield gauge("shutterline_dead_letters_waiting", services.dead_letters.count())
+        expired = retention.expired(services).items()
+        yield gauge("shutterline_events_expired", {s: sum(n for (by, _), n in expired if by == s) for s in INPUTS})
         review = review_summary(services)
         yield gauge("shutterline_review_backlog", review.waiting)
         for count in "decided", "false_positives", "false_negatives", "estimated_misses", "unsearchable":

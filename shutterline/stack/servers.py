@@ -40,6 +40,8 @@ share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 # A laptop may be off for weeks, and its consumers must still find their place.
 offsets.retention.minutes=525600
+# After such a pause, the service gets this long to keep unread events from expiring.
+log.initial.task.delay.ms=180000
 # Retention removes whole segments, so they must close even when few events arrive.
 log.roll.hours=24
 

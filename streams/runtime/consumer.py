@@ -1,13 +1,13 @@
-"""The only module that knows Faust: it feeds a stage's `Runner`, and replaces a consumer that crashes or stalls.
+"""Feeds a stage's `Runner` from Faust, and replaces a consumer that crashes or stalls.
 
-Faust's defaults lose events. This is the pattern that does not: raw values, one agent with `concurrency=1`,
-`noack_take`, an acknowledgement only after the batch's writes and outputs are confirmed, and no exception
-reaching Faust.
+Faust's defaults lose events. This is the pattern that does not: raw values, one agent a topic with `concurrency=1`,
+`noack_take`, a commit only after the batch's writes and outputs are confirmed, and no exception reaching Faust.
 """
 
 import asyncio
 import ssl
 import tempfile
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -20,13 +20,20 @@ import structlog
 from processors.errors import Unavailable
 from streams import metrics
 from streams.config import Config
+from streams.runtime.driver import Driver, Partition
 from streams.runtime.kafka import Offsets, group_name, prefixed
+from streams.runtime.retention import note_expired
 from streams.runtime.runner import Runner
+from streams.services import waiting_out_outages
 from streams.topics import Message
 
 log = structlog.get_logger(__name__)
 
 _STOP_SECONDS = 5
+_STALLED = "events were waiting and it made no progress"
+# After this many restarts in a row the stage is unhealthy, until a consumer has run for this long with no stall.
+_RESTARTS = 3
+_RECOVERED_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -93,13 +100,15 @@ class Consumer:
         self._runner, self._stage, self._config = runner, runner.stage, runner.services.config
         self._topics = {prefixed(self._config, topic.name): topic.name for topic in self._stage.inputs}
         self._handled: Offsets = {}
-        self._last_stall: Offsets = {}
         self._beat = time.monotonic()
+        self._restarts, self._why = 0, ""
         self.joined = False
 
     @property
     def live(self) -> bool:
-        return time.monotonic() - self._beat < self._config.stuck_seconds + 30 and not self._runner.hung
+        """False while it hangs, is replaced again and again, or cannot get its events handled. An outage is none."""
+        beating = time.monotonic() - self._beat < self._config.stuck_seconds + 30
+        return beating and self._restarts < _RESTARTS and self._runner.healthy
 
     def run(self) -> None:
         while not self._runner.stopping.is_set():
@@ -108,22 +117,25 @@ class Consumer:
                 self._runner.services.publisher.check()
             except Unavailable:  # each new Faust app would only fail
                 metrics.ERRORS.labels(self._stage.name, "outage").inc()
+                self._restarts = 0
                 self._runner.stopping.wait(0.5)
                 continue
             try:
                 # Faust writes a data folder even with no tables.
                 with tempfile.TemporaryDirectory(prefix="shutterline-") as folder:
-                    why = asyncio.run(self._session(folder))
-            except Exception as error:
-                why = repr(error)
+                    self._why = asyncio.run(self._session(folder))
+            except (Exception, asyncio.CancelledError) as error:
+                self._why = repr(error)
             self.joined = False
             if not self._runner.stopping.wait(1):
+                self._restarts += 1
                 metrics.ERRORS.labels(self._stage.name, "consumer").inc()
-                log.warning("restarting the consumer", stage=self._stage.name, why=why)
+                report = log.warning if self._restarts < _RESTARTS else log.error
+                report("restarting the consumer", stage=self._stage.name, why=self._why, in_a_row=self._restarts)
 
     def _app(self, folder: str) -> Any:
-        config = self._config
-        return faust.App(
+        config, in_hand = self._config, 2 * self._stage.batch_size
+        app = faust.App(
             group_name(config, self._stage.name),
             broker=[f"kafka://{server.strip()}" for server in str(config.kafka).split(",")],
             broker_credentials=_credentials(config),
@@ -132,14 +144,14 @@ class Consumer:
             web_enabled=False,  # it would bind every interface
             key_serializer="raw",
             value_serializer="raw",
-            consumer_auto_offset_reset="earliest",
+            consumer_auto_offset_reset="none",  # the driver does it, and reports what is skipped
             topic_allow_declare=False,
             topic_disable_leader=True,
             table_standby_replicas=0,
             stream_wait_empty=False,  # a rebalance need not wait for a batch that is waiting out an outage
             stream_recovery_delay=0,
-            stream_buffer_maxsize=4 * self._stage.batch_size,
-            broker_max_poll_records=4 * self._stage.batch_size,
+            stream_buffer_maxsize=8 * in_hand,  # never reached: a full buffer would stop every topic
+            broker_max_poll_records=in_hand,
             broker_commit_interval=1.0,
             broker_session_timeout=config.session_seconds,
             broker_heartbeat_interval=config.session_seconds / 3,
@@ -147,53 +159,61 @@ class Consumer:
             broker_request_timeout=3 * config.session_seconds,
             broker_max_poll_interval=86_400,
         )
+        app.consumer = Driver(app, in_hand, self._skipping)
+        return app
+
+    def _skipping(self, partition: Partition, wanted: int, first: int) -> None:
+        place = self._topics[partition[0]], partition[1]
+        for attempt in waiting_out_outages(self._runner.stopping):
+            with attempt:
+                note_expired(self._runner.services, self._stage, {place: wanted}, {place: first})
+                return
+        raise Unavailable("It was stopped before Redis could record the events that have expired.")
 
     async def _session(self, folder: str) -> str:
         """One Faust app's life. Returns why it ended."""
-        app, working = self._app(folder), asyncio.Lock()
+        app, working, ending = self._app(folder), set[object](), threading.Event()
         self._handled = {}
 
         async def agent(stream: Any) -> None:
             arrived = _sleep_until_a_record(stream)
             async for events in stream.noack_take(self._stage.batch_size, within=self._stage.within):
                 arrived.clear()
-                async with working:
-                    if not self._runner.stopping.is_set():
-                        await self._take(app, stream, events)
+                if not (ending.is_set() or self._runner.stopping.is_set()):
+                    working.add(stream)
+                    try:
+                        await self._take(app, [event.message for event in events], ending)
+                    finally:
+                        working.discard(stream)
 
-        app.agent(app.topic(*self._topics, value_type=bytes, allow_empty=True), concurrency=1)(agent)
+        for topic in self._topics:
+            app.agent(app.topic(topic, value_type=bytes, allow_empty=True), name=topic, concurrency=1)(agent)
         starting = asyncio.create_task(app.start())
         try:
             return await self._watch(app, starting)
         finally:
-            # Let the batch in hand finish, and commit it.
-            while self._runner.busy:
+            # Let the batches in hand finish, and commit them.
+            ending.set()
+            while working or self._runner.busy:
                 self._beat = time.monotonic()
                 await asyncio.sleep(0.05)
             starting.cancel()
-            async with working:
+            for _ in range(2):  # the first may only wait for a commit that began earlier
                 with suppress(Exception):
-                    await asyncio.wait_for(app.consumer.commit(), _STOP_SECONDS)
+                    await asyncio.wait_for(app.consumer.commit(), _STOP_SECONDS / 2)
             with suppress(Exception):
                 await asyncio.wait_for(app.stop(), _STOP_SECONDS)
 
-    async def _take(self, app: Any, stream: Any, events: list[Any]) -> None:
-        records = [event.message for event in events]
+    async def _take(self, app: Any, records: list[Any], ending: threading.Event) -> None:
         messages = [Message(self._topics[r.topic], r.key, r.value, int((r.timestamp or 0) * 1000)) for r in records]
-        if not await asyncio.to_thread(self._runner.process, messages):
-            return
-        for event, record in zip(events, records, strict=True):
-            # A rebalance drops Faust's buffer and rewinds to the last commit. Acknowledging a record from before it
-            # could commit past the dropped ones, so it is left to come again.
-            if app.rebalancing or record.generation_id != app.consumer_generation_id:
-                app.consumer.unacked.discard(record)
-            else:
-                await stream.ack(event)
-                self._handled[self._topics[record.topic], record.partition] = record.offset + 1
+        if await asyncio.to_thread(self._runner.process, messages, ending):
+            app.consumer.handled(records)
+            current = (record for record in records if record.generation_id == app.consumer_generation_id)
+            self._handled |= {(self._topics[r.topic], r.partition): r.offset + 1 for r in current}
 
     async def _watch(self, app: Any, starting: asyncio.Task[None]) -> str:
         patience = self._config.stuck_seconds
-        looked = settled = time.monotonic()
+        begun = looked = settled = time.monotonic()
         earlier = None
         while not self._runner.stopping.is_set():
             await asyncio.sleep(0.5 if self.joined else 0.1)
@@ -203,17 +223,18 @@ class Consumer:
             if app.crashed or app.should_stop:
                 return repr(app.crash_reason)
             if app.consumer_generation_id and not app.rebalancing:
-                settled, self.joined = now, True
+                begun, settled, self.joined = begun if self.joined else now, now, True
             elif now - settled > max(patience, 4 * self._config.session_seconds):
                 return "it did not finish joining its group"
+            if settled - begun > _RECOVERED_SECONDS and self._why != _STALLED:
+                self._restarts = 0
             if self.joined and now - looked > patience / 2:
                 looked, later = now, await asyncio.to_thread(self._progress)
                 assigned = {(self._topics[tp.topic], tp.partition) for tp in app.consumer.assignment()}
-                stall: Offsets = stalled(earlier, later, assigned or later.end) if earlier and later else {}
-                # A stall that a restart did not clear is a transaction's end marker, which no consumer is given.
-                if stall and stall != self._last_stall:
-                    self._last_stall = stall
-                    return "events were waiting and it made no progress"
+                if earlier and later:
+                    if stalled(earlier, later, assigned):
+                        return _STALLED
+                    self._why = ""
                 earlier = later
         return "stopped"
 
@@ -221,7 +242,7 @@ class Consumer:
         admin, runner = self._runner.services.admin, self._runner
         handled = dict(self._handled)
         try:
-            first, end = admin.bounds(self._topics.values())
+            first, end = admin.bounds(self._topics.values(), stable=True)
             committed = {place: max(at, first[place]) for place, at in admin.positions(self._stage.name, first).items()}
         except Unavailable:
             return None

@@ -4,6 +4,8 @@ import secrets
 import threading
 import time
 from concurrent.futures import Future, wait
+from contextlib import suppress
+from itertools import chain, repeat
 from typing import Any
 
 import structlog
@@ -17,6 +19,7 @@ log = structlog.get_logger(__name__)
 
 LEASE_SECONDS = 15.0
 _RETRY_SECONDS = 5.0
+_UNEXPLAINED = 3
 _EXTEND = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end"
 
 
@@ -34,8 +37,8 @@ def run_if_due(services: Services, job: Job, stopping: threading.Event) -> bool:
     def run() -> None:
         try:
             done.set_result(job.run(services))  # type: ignore[func-returns-value]
-        except Exception as error:
-            done.set_exception(error)
+        except BaseException as error:  # or the lease would be held for ever
+            done.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
 
     # A daemon, so that a long job never delays a shutdown. Every job can be cut short and run again.
     threading.Thread(target=run, name=f"job-{job.name}", daemon=True).start()
@@ -47,22 +50,47 @@ def run_if_due(services: Services, job: Job, stopping: threading.Event) -> bool:
                 continue
             if stopping.is_set():
                 return True
-    hold(min(job.every, _RETRY_SECONDS) if done.exception() else job.every)
+    with suppress(*OUTAGES):
+        hold(min(job.every, _RETRY_SECONDS) if done.exception() else job.every)
     done.result()
     return True
 
 
+def _servers_answer(services: Services) -> bool:
+    try:
+        services.confirm_writes()
+        services.publisher.check()
+        services.probe_blobs()
+    except Exception:
+        return False
+    return True
+
+
 def keep_running(services: Services, stage: str, job: Job, stopping: threading.Event) -> None:
+    """Each failure is counted and logged. An outage counts as one if it recurs while the servers answer."""
+    metrics.ERRORS.labels(stage, "job")
     # A little over a second, so that a lease of one has lapsed by the next look.
     pause = min(max(job.every / 4, 1.05), 30)
-    last_report = 0.0
-    while not stopping.wait(pause):
+    next_report, unexplained = 0.0, 0
+    for wait_for in chain([1.05], repeat(pause)):
+        if stopping.wait(wait_for):
+            return
         try:
-            run_if_due(services, job, stopping)
-        except OUTAGES:
-            metrics.ERRORS.labels(stage, "outage").inc()
-        except Exception:
+            if run_if_due(services, job, stopping):
+                unexplained = 0
+        except Exception as error:
+            if isinstance(error, OUTAGES):
+                unexplained = unexplained + 1 if _servers_answer(services) else 0
+                if unexplained < _UNEXPLAINED:
+                    metrics.ERRORS.labels(stage, "outage").inc()
+                    continue
             metrics.ERRORS.labels(stage, "job").inc()
-            if time.monotonic() - last_report > 60:
-                last_report = time.monotonic()
+            if time.monotonic() >= next_report:
+                next_report = time.monotonic() + 60
                 log.exception("job failed", job=job.name)
+
+
+def start(services: Services, stage: str, job: Job, stopping: threading.Event) -> threading.Thread:
+    thread = threading.Thread(target=keep_running, args=(services, stage, job, stopping), name=job.name, daemon=True)
+    thread.start()
+    return thread

@@ -12,13 +12,14 @@ import tenacity
 from confluent_kafka import (
     Consumer,
     ConsumerGroupTopicPartitions,
+    IsolationLevel,
     KafkaError,
     KafkaException,
     Producer,
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from processors.errors import InputError, Unavailable
 from streams.config import Config
@@ -239,8 +240,9 @@ class Admin:
         return NewTopic(self._name(topic.name), self._config.partitions, replication, config=config)
 
     @_patient
-    def bounds(self, topics: Collection[str]) -> tuple[Offsets, Offsets]:
-        """The first offset and the end of each partition."""
+    def bounds(self, topics: Collection[str], *, stable: bool = False) -> tuple[Offsets, Offsets]:
+        """The first offset and the end of each partition. With `stable`, it ends where an open transaction begins."""
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         cluster = self._client.list_topics(timeout=TIMEOUT).topics
         places = {
             TopicPartition(name, partition): (topic, partition)
@@ -251,7 +253,7 @@ class Admin:
         if not places:
             return {}, {}
         first, end = (
-            self._client.list_offsets(dict.fromkeys(places, spec), request_timeout=TIMEOUT)
+            self._client.list_offsets(dict.fromkeys(places, spec), isolation_level=level, request_timeout=TIMEOUT)
             for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
         )
         return (
@@ -266,6 +268,29 @@ class Admin:
         asked = dict.fromkeys(places, OffsetSpec.max_timestamp())
         answers = self._client.list_offsets(asked, request_timeout=TIMEOUT) if asked else {}
         return [answer.result().timestamp for answer in answers.values()]
+
+    @_patient
+    def offsets_at(self, topic: str, timestamp: int) -> Offsets:
+        """In each partition, the offset before which every record is older than this, in milliseconds."""
+        _, end = self.bounds([topic])
+        places = {TopicPartition(self._name(topic), place[1]): place for place in end}
+        asked = dict.fromkeys(places, OffsetSpec.for_timestamp(timestamp))
+        answers = self._client.list_offsets(asked, request_timeout=TIMEOUT)
+        found = {places[tp]: answer.result().offset for tp, answer in answers.items()}
+        return {place: at if at >= 0 else end[place] for place, at in found.items()}
+
+    @_patient
+    def retention(self, topics: Collection[str]) -> dict[str, int]:
+        """In milliseconds, or -1 for no limit."""
+        asked = {ConfigResource(ConfigResource.Type.TOPIC, self._name(topic)): topic for topic in topics}
+        answers = self._client.describe_configs(list(asked), request_timeout=TIMEOUT) if asked else {}
+        return {asked[resource]: int(answer.result()["retention.ms"].value) for resource, answer in answers.items()}
+
+    @_patient
+    def set_retention(self, topic: str, milliseconds: int) -> None:
+        change = ConfigEntry("retention.ms", str(milliseconds), incremental_operation=AlterConfigOpType.SET)
+        asked = ConfigResource(ConfigResource.Type.TOPIC, self._name(topic), incremental_configs=[change])
+        self._client.incremental_alter_configs([asked], request_timeout=TIMEOUT)[asked].result()
 
     @_patient
     def positions(self, stage: str, first: Offsets) -> Offsets:
@@ -315,10 +340,10 @@ class Admin:
         described = self._client.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
         return str(described[name].result().topic_id)
 
-    def read(self, topic: Topic) -> Iterator[Message]:
-        """Every record that a topic holds. No offset is committed."""
+    def read(self, topic: Topic, start: Offsets | None = None) -> Iterator[Message]:
+        """Every record that a topic holds, or those from some offsets on. No offset is committed."""
         first, end = self.bounds([topic.name])
-        unread = {partition: at for (_, partition), at in first.items() if at < end[topic.name, partition]}
+        unread = {partition: at for (_, partition), at in (start or first).items() if at < end[topic.name, partition]}
         settings = {
             "group.id": group_name(self._config, "reader"),
             "enable.auto.commit": False,

@@ -17,6 +17,9 @@ class Handler(Protocol):
         """The `time.monotonic` at which a long batch last moved, so that it is not taken for a hung one."""
         return 0.0
 
+    def check(self) -> None:
+        """Called before an event is blamed. Raises `Unavailable` if an input that is known to be good fails too."""
+
     def give_up(self, event: Any, reason: str) -> bool:
         """Called for an event that keeps failing. True if the handler has made its dead letter itself."""
         return False
@@ -37,9 +40,9 @@ class Job:
 class Stage:
     """A consumer group.
 
-    Its handler gets batches of parsed events: at least once each, and in any order. They are acknowledged when it
-    has returned and its writes are on Redis's disk. After an outage the batch comes again. After any other error
-    each event comes alone, and one that fails again becomes a dead letter.
+    Its handler gets batches of parsed events: at least once each, and in any order. They are committed when it has
+    returned and its writes are on Redis's disk. After an outage the batch comes again. After any other error each
+    event comes alone, and one that fails again becomes a dead letter, unless every event does.
     """
 
     name: str
@@ -53,3 +56,5 @@ class Stage:
     """Seconds that a short batch waits for more events."""
     writes_state: bool = True
     """Whether it writes to Redis, and so is rewound by a restore."""
+    missed: Callable[[Services], object] = lambda services: None
+    """Called when events have expired before it read them, to mend what can be mended without them."""

@@ -12,7 +12,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from streams import metrics
 from streams.pipeline import TOPICS
-from streams.runtime import jobs
+from streams.runtime import jobs, retention
 from streams.runtime.consumer import Consumer
 from streams.runtime.runner import Runner
 from streams.runtime.stage import Stage
@@ -70,13 +70,10 @@ class Worker:
                 threading.Thread(target=consumer.run, name=stage.name, daemon=True)
                 for stage, consumer in zip(self._stages, self._consumers, strict=True)
             ]
-            threads += [
-                threading.Thread(target=jobs.keep_running, args=(services, s.name, job, self.stopping), daemon=True)
-                for s in self._stages
-                for job in s.jobs
-            ]
             for thread in threads:
                 thread.start()
+            threads.append(jobs.start(services, "retention", retention.JOB, self.stopping))
+            threads += [jobs.start(services, s.name, job, self.stopping) for s in self._stages for job in s.jobs]
             for thread in threads:
                 thread.join()
         log.info("stopped")

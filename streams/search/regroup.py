@@ -16,7 +16,6 @@ import numpy as np
 import structlog
 from more_itertools import chunked
 
-from processors.errors import Unavailable
 from processors.search.groups import find_groups
 from processors.search.words import words_of
 from streams.logs import configure_logs
@@ -50,7 +49,7 @@ def regroup_in_child(services: Services) -> None:
         if child.wait():
             # Whatever ended it, want of memory say, would most likely end the next one too.
             _rest(services, min(time.monotonic() - started, services.config.search.overdue_seconds))
-            raise Unavailable(f"Grouping ended with status {child.returncode}. It will be tried again.")
+            raise RuntimeError(f"Grouping ended with status {child.returncode}. It will be tried again.")
 
 
 def regroup(services: Services) -> None:
@@ -120,7 +119,11 @@ def _child() -> None:
         os._exit(1)
 
     threading.Thread(target=end_with_the_worker, daemon=True).start()
-    regroup(services)
+    try:
+        regroup(services)
+    except Exception:
+        structlog.get_logger("streams.search.regroup").exception("grouping failed")
+        sys.exit(1)
     _rest(services, time.process_time())
 
 

@@ -23,7 +23,11 @@ class IndexHandler(Handler):
             if not self._warned:
                 structlog.get_logger().warning(str(reason))
             self._warned = True
-            self._services.redis.incr(self._services.keys.index_missed())
+            _sync_again(self._services)
 
 
-STAGE = Stage("index", inputs=(PHOTOS_CHANGED,), start=IndexHandler, jobs=JOBS, batch_size=128)
+def _sync_again(services: Services) -> None:
+    services.redis.incr(services.keys.index_missed())
+
+
+STAGE = Stage("index", inputs=(PHOTOS_CHANGED,), start=IndexHandler, jobs=JOBS, batch_size=128, missed=_sync_again)

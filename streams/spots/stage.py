@@ -26,4 +26,8 @@ class SpotHandler(Handler):
         self._spots.follow([event.id for event in events])
 
 
-STAGE = Stage("spots", inputs=(PHOTOS_CHANGED,), start=SpotHandler, jobs=JOBS)
+def _place_again(services: Services) -> None:
+    services.redis.unlink(services.spots.layout()[1].ranked())
+
+
+STAGE = Stage("spots", inputs=(PHOTOS_CHANGED,), start=SpotHandler, jobs=JOBS, missed=_place_again)

@@ -195,6 +195,14 @@ class Keys:
         """The lease of a background job."""
         return self("job", name)
 
+    def reading(self) -> str:
+        """Hash: how far each stage has read each partition, and how many events expired before it read them."""
+        return self("reading")
+
+    def failures(self, stage: str) -> str:
+        """Hash: how many events in a row the stage has failed on, by topic."""
+        return self("failures", stage)
+
     def dead_letters(self) -> str:
         """Sorted set: the IDs of dead letters, by time."""
         return self("dead-letters")

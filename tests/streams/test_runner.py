@@ -1,21 +1,26 @@
 """What a batch's runner, the job leases and the stall detector do when things go wrong. Redis and Kafka are real."""
 
 import json
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
+from prometheus_client import REGISTRY
+from structlog.testing import capture_logs
 
 from models.runtime import Model
 from processors.errors import Unavailable
 from streams.analyse.stage import ANALYSE
+from streams.runtime import jobs
 from streams.runtime.consumer import Progress, stalled
 from streams.runtime.jobs import run_if_due
 from streams.runtime.runner import Runner
 from streams.runtime.stage import Handler, Job, Stage
-from streams.topics import DEAD_LETTERS, PHOTOS_CHANGED, Message
-from tests.support import read_topic, real_photo
+from streams.search.regroup import regroup_in_child
+from streams.topics import DEAD_LETTERS, PHOTOS_CHANGED, PHOTOS_UPLOADED, Message
+from tests.support import eventually, read_topic, real_photo, unique
 
 
 @pytest.fixture
@@ -58,6 +63,19 @@ def test_an_event_that_always_fails_is_buried_alone_and_once(run, services):
     )
 
 
+def test_malformed_records_never_halt_a_stage(run, services):
+    assert run(lambda events: None, *range(20))  # an ID must be text
+    assert services.dead_letters.count() == 20
+
+
+def test_a_restart_does_not_let_a_failing_stage_bury_more(run, services):
+    stopping = threading.Event()
+    for name in "abcd":
+        assert run(lambda events: 1 / 0, name)
+    assert not run(lambda events: stopping.set() or 1 / 0, "e", stopping=stopping)
+    assert services.dead_letters.count() == 4
+
+
 def test_a_stop_during_an_outage_leaves_the_batch_unacknowledged(run):
     stopping = threading.Event()
 
@@ -98,6 +116,28 @@ def test_a_failed_job_gets_another_turn_soon(services):
     with pytest.raises(ZeroDivisionError):
         run_if_due(services, Job("fails", 86_400, lambda _: 1 / 0), threading.Event())
     assert 0 < services.redis.ttl(services.keys.job("fails")) <= 5
+
+
+def crash_regrouping(services):
+    services.config = services.config.model_copy(update={"redis": None})  # for the child alone
+    regroup_in_child(services)
+
+
+def meet_an_outage_of_its_own(_):
+    raise Unavailable("One blob answers 403.")
+
+
+@pytest.mark.parametrize("crash", [crash_regrouping, meet_an_outage_of_its_own, lambda _: sys.exit()])
+def test_a_job_that_crashes_is_logged_and_counted(services, crash):
+    services.admin.ensure_topics([PHOTOS_UPLOADED])
+    stage, stopping = unique("stage"), threading.Event()
+    with capture_logs() as logs:
+        thread = jobs.start(services, stage, Job("crashes", 0.01, crash), stopping)
+        eventually(lambda: logs)
+        stopping.set()
+        thread.join()
+    assert (logs[0]["event"], logs[0]["job"]) == ("job failed", "crashes")
+    assert REGISTRY.get_sample_value("shutterline_errors_total", {"stage": stage, "kind": "job"}) >= 1
 
 
 PLACE = ("topic", 0)

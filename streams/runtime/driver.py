@@ -1,0 +1,115 @@
+"""Faust's Kafka consumer, changed where it would lose events, stall or be unfair.
+
+- It reads only committed transactions.
+- It commits up to the first record that is not yet handled. Faust commits runs of consecutive offsets, which a
+  transaction's marker or its aborted records interrupt.
+- It stops fetching a topic that has enough records in hand, so that another topic's never queue behind them.
+- It reports records that Kafka has deleted unread, before it skips them.
+"""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.transport.drivers import aiokafka as faust_aiokafka
+
+Partition = tuple[str, int]
+Skipping = Callable[[Partition, int, int], None]
+"""Told of a partition, the offset that was wanted, and the first that Kafka still has."""
+
+_RECHECK_SECONDS = 0.05
+
+
+class _Thread(faust_aiokafka.AIOKafkaConsumerThread):  # type: ignore[misc]
+    """Runs aiokafka. Each change to a position and to the `Driver`'s account of it is made with no `await` between."""
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        kafka = super()._create_worker_consumer(transport)
+        kafka._isolation_level = "read_committed"  # Faust has no setting for this alone
+        return kafka
+
+    async def seek_to_committed(self) -> Any:
+        return await self.call_thread(self._rewind, self._ensure_consumer())
+
+    async def _rewind(self, kafka: Any) -> dict[Partition, int | None]:
+        """Faust would leave a partition that has no commit where it is, past the records that a rebalance dropped."""
+        committed = {partition: await kafka.committed(partition) for partition in kafka.assignment()}
+        for partition in committed.keys() & kafka.assignment():
+            kafka.seek(partition, committed[partition] or 0)
+        self.consumer.account = _Account()
+        return committed
+
+    async def _fetch_records(self, kafka: Any, partitions: Any, **limits: Any) -> Any:
+        try:
+            records = await super()._fetch_records(kafka, partitions, **limits) or {}
+        except NoOffsetForPartitionError:  # it is about to be rewound
+            return {}
+        except OffsetOutOfRangeError as error:
+            for partition, first in (await kafka.beginning_offsets(list(error.args[0]))).items():
+                await asyncio.to_thread(self.consumer.skipping, partition, error.args[0][partition], first)
+                if partition in kafka.assignment():
+                    kafka.seek(partition, first)
+            return {}
+        account = self.consumer.account
+        for partition, some in records.items():
+            account.unhandled[partition].update(record.offset for record in some)
+        for partition in kafka.assignment():
+            state = kafka._subscription.subscription.assignment.state_value(partition)
+            if state.has_valid_position:
+                account.positions[partition] = state.position
+        return records
+
+
+class _Account:
+    """What has been fetched since the last rewind. Readers take `positions` first, because it is written last."""
+
+    def __init__(self) -> None:
+        self.unhandled: defaultdict[Partition, set[int]] = defaultdict(set)
+        self.positions: dict[Partition, int] = {}
+
+
+class Driver(faust_aiokafka.Consumer):  # type: ignore[misc]
+    """Set it as `app.consumer`, and call `handled` in place of acknowledging."""
+
+    def __init__(self, app: Any, in_hand: int, skipping: Skipping) -> None:
+        self.account, self._in_hand, self.skipping = _Account(), in_hand, skipping
+        super().__init__(
+            app.transport,
+            callback=app.topics.on_message,
+            on_partitions_revoked=app._on_partitions_revoked,
+            on_partitions_assigned=app._on_partitions_assigned,
+            beacon=app.beacon,
+            loop=app.loop,
+        )
+
+    def handled(self, records: Iterable[Any]) -> None:
+        for record in records:
+            self.account.unhandled[record.tp].discard(record.offset)
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: set[Partition], timeout: float) -> Any:
+        in_hand: Counter[str] = Counter()
+        for (topic, _), offsets in self.account.unhandled.copy().items():
+            in_hand[topic] += len(offsets)
+        wanted = {partition for partition in active_partitions if in_hand[partition[0]] < self._in_hand}
+        if not wanted:
+            return await asyncio.sleep(_RECHECK_SECONDS, {})
+        records = await super()._getmany(wanted, timeout if wanted == active_partitions else _RECHECK_SECONDS)
+        self._read_offset.clear()  # by which Faust would drop records that come again
+        return records
+
+    def _filter_committable_offsets(self, _acknowledged: Any) -> dict[Partition, int]:
+        account = self.account
+        positions = {} if self.app.rebalancing else account.positions.copy()
+        safe = {partition: min(account.unhandled[partition] | {at}) for partition, at in positions.items()}
+        return {partition: at for partition, at in safe.items() if at != self._committed_offset[partition]}
+
+    async def _add_gap(self, *_: Any) -> None:
+        """Only Faust's own commits need gaps."""
+
+    def verify_event_path(self, *_: Any) -> None:
+        """It would log an error for each partition that is merely idle."""
