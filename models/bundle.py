@@ -86,6 +86,13 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{path} is not JSON: {error}") from error
 
 
+def check_network(bundle: Bundle) -> None:
+    with bundle.onnx_path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    if checksum != read_manifest(bundle.folder).checksum:
+        raise InputError(f"{bundle.onnx_path} is damaged, or is not the file that its manifest describes")
+
+
 def name_for(folder: Path) -> str:
     """A bundle's name, from its folder's."""
     return "-".join(re.findall(r"[a-z0-9]+", folder.resolve().name.lower()))[:60].strip("-") or "custom"

@@ -5,7 +5,6 @@ The network takes `image` (uint8, NHWC). It gives `scores` (raw technical, appea
 `subjects`, of `flags` (people and overlay) and of `attention` (a 14 × 14 map, rows first).
 """
 
-import hashlib
 import os
 import threading
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from models.bundle import TEXT_NETWORK, TOKENIZER, Bundle, ModelInput, needs_extra, read_manifest
+from models.bundle import TEXT_NETWORK, TOKENIZER, Bundle, ModelInput, check_network, needs_extra
 from models.manifest import sigmoid
 from processors.attention import pack_attention
 from processors.errors import InputError
@@ -56,10 +55,7 @@ def load_tokenizer(path: Path) -> Any:
 
 class LocalRuntime:
     def __init__(self, bundle: Bundle, threads: int = 1) -> None:
-        with bundle.onnx_path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        if checksum != read_manifest(bundle.folder).checksum:
-            raise InputError(f"{bundle.onnx_path} is damaged, or is not the file that its manifest describes")
+        check_network(bundle)
         self.session = open_session(bundle.onnx_path, threads)
         self._outputs = bundle.manifest.outputs
         self._on_gpu = CUDA in self.session.get_providers()

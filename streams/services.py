@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -22,7 +23,7 @@ from streams.runtime.kafka import Admin, Publisher
 from streams.search.store import SearchStore
 from streams.spots.store import SpotStore
 from streams.storage.api_keys import ApiKeyStore
-from streams.storage.blobs import UNMARKED, Blobs, open_blobs
+from streams.storage.blobs import UNMARKED, Blobs, UnreadableBlob, open_blobs
 from streams.storage.formats import check_format
 from streams.storage.keys import Keys
 from streams.storage.origin import OriginStore
@@ -168,6 +169,17 @@ class Services:
         key = f"probes/{secrets.token_hex(8)}"
         self.blobs.put(key, b"probe")
         self.blobs.delete(key)
+
+    def read_blob(self, key: str, limit: int | None = None) -> bytes:
+        """Raises `UnreadableBlob`, and no outage, if this one keeps failing while the store gives others."""
+        for pause in 0.1, 0.4, 0:
+            try:
+                return self.blobs.get(key, limit)
+            except Unavailable as error:
+                fault = str(error).removeprefix("The blob store is unavailable: ")
+            self.check_blobs()
+            time.sleep(pause)
+        raise UnreadableBlob(key, fault)
 
     def confirm_writes(self) -> str:
         """Wait until all that Redis has been sent is on its disk. Returns its `run_id`."""

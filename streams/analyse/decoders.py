@@ -1,6 +1,7 @@
 """Decoding in child processes, so that a file which crashes or hangs a decoder costs only that file."""
 
 import math
+import mmap
 import os
 import pickle
 import queue
@@ -8,23 +9,26 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from models.bundle import Bundle, ModelInput
 from processors.errors import InputError, Unavailable
-from processors.images.decode import encode_rendition
+from processors.images.decode import Rejected, encode_rendition, probe
 from processors.images.facts import Facts, read_photo
 from processors.settings import ImageLimits
 
 # The first death may be no fault of the file: the system may have killed or paused the process.
-_TRIES = 3
+_TRIES, _PAUSE_SECONDS = 3, 0.5
 _START_SECONDS = 120
+# More than any decoder takes: so much for each pixel, and for its threads.
+_BYTES_A_PIXEL, _SPARE_BYTES = 24, 256 << 20
 
 
 class DecoderFailed(Exception):
-    """A file crashed or hung its decoder on every try."""
+    """A file crashed or hung its decoder, or left it short of memory, on every try."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class _Decoder:
         pickle.dump((source, limits, bundles, seconds), self._file, pickle.HIGHEST_PROTOCOL)
         self._file.flush()
         answer: Decoded | Exception = pickle.load(self._file)
+        if isinstance(answer, MemoryError):
+            raise answer
         return answer
 
     def close(self) -> None:
@@ -75,13 +81,13 @@ class _Decoder:
 
 
 class Decoders:
-    """A pool that threads share."""
+    """A pool that threads share. It starts its processes at once if `ready`, or else as they are needed."""
 
-    def __init__(self, count: int, limits: ImageLimits, seconds: float) -> None:
+    def __init__(self, count: int, limits: ImageLimits, seconds: float, ready: bool) -> None:
         self._limits, self._seconds = limits, seconds
         self._idle: queue.LifoQueue[_Decoder | None] = queue.LifoQueue()
         for _ in range(count):
-            self._idle.put(_Decoder())
+            self._idle.put(_Decoder() if ready else None)
 
     def decode(self, source: Source, bundles: Sequence[Bundle]) -> Decoded:
         """Raises `Rejected`, `DecoderFailed`, or what reading the source raised."""
@@ -93,16 +99,18 @@ class Decoders:
     def _ask(self, source: Source, bundles: Sequence[Bundle]) -> Decoded | Exception:
         decoder = self._idle.get()
         try:
-            for _ in range(_TRIES):
+            for tried in range(_TRIES):
+                time.sleep(tried * _PAUSE_SECONDS)
                 decoder = decoder or _Decoder()
                 try:
                     return decoder.ask(source, self._limits, bundles, self._seconds)
-                except (OSError, EOFError, pickle.UnpicklingError, Unavailable) as error:
+                except (OSError, EOFError, MemoryError, pickle.UnpicklingError, Unavailable) as error:
                     decoder.close()
                     decoder = None
                     if isinstance(error, Unavailable):
                         raise
-                    fault = f"hung for {self._seconds:g} s" if isinstance(error, TimeoutError) else "crashed"
+                    faults = {TimeoutError: f"hung for {self._seconds:g} s", MemoryError: "ran out of memory"}
+                    fault = faults.get(type(error), "crashed or was killed")
             raise DecoderFailed(f"The decoder {fault} on this file, on each of {_TRIES} tries.")
         except OSError as error:
             raise Unavailable(f"A decoder process cannot be started: {error.strerror}") from error
@@ -117,10 +125,34 @@ class Decoders:
 
 def _answer(source: Source, limits: ImageLimits, bundles: Sequence[Bundle]) -> Decoded | Exception:
     try:
-        facts, image = read_photo(source if isinstance(source, bytes) else source(), limits)
+        data = source if isinstance(source, bytes) else source()
+        try:
+            facts, image = read_photo(data, limits)
+        except Rejected as error:
+            if error.kind == "damaged" and error.__cause__:
+                _check_memory(data, limits)
+            raise
+        return Decoded(facts, encode_rendition(image), [bundle.prepare(image) for bundle in bundles])
     except (InputError, Unavailable) as error:
         return error.with_traceback(None)
-    return Decoded(facts, encode_rendition(image), [bundle.prepare(image) for bundle in bundles])
+    except MemoryError:
+        return MemoryError()
+
+
+def _check_memory(data: bytes, limits: ImageLimits) -> None:
+    """Raise `MemoryError` unless there is room to decode this file. Most libraries report a lack of it as damage."""
+    try:
+        header = probe(data, limits)
+        pixels = header.width * header.height
+    except Rejected:  # WebP takes a whole picture's memory just to open
+        pixels = limits.max_unpacked_pixels
+    # Never touched, so it costs nothing. In pieces, as the system refuses any one that is larger than its memory.
+    with ExitStack() as pieces:
+        try:
+            for _ in range(1 + round(pixels * _BYTES_A_PIXEL / _SPARE_BYTES)):
+                pieces.enter_context(mmap.mmap(-1, _SPARE_BYTES, flags=mmap.MAP_PRIVATE))
+        except OSError:
+            raise MemoryError from None
 
 
 def serve() -> None:

@@ -3,24 +3,33 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import structlog
+from filelock import FileLock
 from PIL import Image
 
-from models.bundle import MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER, Bundle, cache_folder, load_bundle
+from models.bundle import MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER, Bundle, cache_folder, check_network, load_bundle
 from models.runtime import Model
 from processors.errors import InputError, Unavailable
 from processors.record import Record
 from processors.settings import CoverSettings, ScoringSettings
 from streams.config import Config
-from streams.storage.redis import Pipeline
+from streams.storage.redis import OUTAGES, Pipeline
 from streams.storage.store import Store
 
 if TYPE_CHECKING:
     from streams.services import Services
+
+log = structlog.get_logger(__name__)
+
+
+class ModelFault(Unavailable):
+    """A model cannot be loaded or run, and not because a server is down."""
 
 
 class ModelInfo(Record):
@@ -109,6 +118,7 @@ class ModelStore(Store):
         return self.redis.transact(attempt, self.keys.ranking())
 
     def store(self, bundle: Bundle) -> ModelInfo:
+        check_network(bundle)
         files = [NETWORK, *([TEXT_NETWORK, TOKENIZER] if bundle.manifest.text_tower else []), MANIFEST]
         for name in files:
             self.services.blobs.put(f"bundles/{bundle.version}/{name}", bundle.path(name).read_bytes())
@@ -121,33 +131,71 @@ class ModelStore(Store):
         )
 
     def bundle(self, info: ModelInfo) -> Bundle:
-        folder = cache_folder() / "stored-bundles" / info.version
+        """From the package, the cache, the blob store or the `model` setting. A whole copy replaces a damaged one."""
+        cached = cache_folder() / "stored-bundles" / info.version
+        for name in "fast", str(cached):
+            with suppress(InputError, OSError):
+                return _whole(name, info)
         try:
-            if (shipped := load_bundle("fast")).version == info.version:
-                return shipped
-            if not folder.exists():
-                self._fetch(info, folder)
-            return load_bundle(str(folder))
+            return self._fetch(info, cached)
         except (InputError, OSError) as error:
-            # No photo is to blame, so they wait.
-            raise Unavailable(f"The model {info.version} cannot be loaded: {error}") from error
+            fault = str(error)
+        with suppress(InputError, OSError):
+            self.store(bundle := _whole(self.config.model, info))
+            log.warning("replaced a damaged model in the blob store", model=info.version, why=fault)
+            return bundle
+        raise ModelFault(
+            f"The model {info.version} cannot be loaded from the blob store: {fault}. "
+            "Set SHUTTERLINE_MODEL to a whole copy of it, which then replaces the stored one."
+        )
 
-    def _fetch(self, info: ModelInfo, folder: Path) -> None:
+    def _fetch(self, info: ModelInfo, folder: Path) -> Bundle:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=folder.parent))
-        try:
+        with FileLock(f"{folder}.lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            with suppress(InputError, OSError):
+                return _whole(str(folder), info)  # another process has fetched it
+            (draft := Path(scratch, info.version)).mkdir()
             for name in info.files:
-                (partial / name).write_bytes(self.services.blobs.get(f"bundles/{info.version}/{name}"))
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+                (draft / name).write_bytes(self.services.read_blob(f"bundles/{info.version}/{name}"))
+            _whole(str(draft), info)
+            shutil.rmtree(folder, ignore_errors=True)
+            return load_bundle(str(draft.rename(folder)))
 
     def open(self, info: ModelInfo) -> Model:
-        """The process's one instance of a model."""
+        """The process's one instance of a model. Every failure is `Unavailable`, since no photo is to blame."""
         with self._lock:
             if info.version not in self._open:
-                self._open[info.version] = open_model(self.config, self.bundle(info))
+                with _no_photos_fault(info):
+                    self._open[info.version] = open_model(self.config, self.bundle(info))
             return self._open[info.version]
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless each model in use judges a blank picture. One that does not is opened anew."""
+        for info in self.ranking().models:
+            try:
+                with _no_photos_fault(info):
+                    try_model(self.open(info))
+            except ModelFault:
+                self._open.pop(info.version, None)
+                raise
+
+
+@contextmanager
+def _no_photos_fault(info: ModelInfo) -> Iterator[None]:
+    try:
+        yield
+    except OUTAGES:
+        raise
+    except Exception as error:
+        raise ModelFault(f"The model {info.version} cannot be run: {str(error) or type(error).__name__}") from error
+
+
+def _whole(name_or_folder: str, info: ModelInfo) -> Bundle:
+    bundle = load_bundle(name_or_folder)
+    if bundle.version != info.version or not all(bundle.path(name).is_file() for name in info.files):
+        raise InputError(f"its {MANIFEST} is damaged, or a file is missing")
+    check_network(bundle)
+    return bundle
 
 
 def open_model(config: Config, bundle: Bundle) -> Model:

@@ -1,26 +1,34 @@
 """The `analyse` and `backfill` stages: read a photo's blob, decode it once, judge it, and announce the result."""
 
-import threading
+import secrets
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+import structlog
+from PIL import Image
+
 from models.runtime import Model
 from processors.cores import usable_cores
-from processors.images.decode import Rejected
+from processors.errors import InputError, Unavailable
+from processors.images.decode import Rejected, encode_rendition
 from processors.judgement import Judgement
 from processors.scoring import score_photo
 from processors.settings import ScoringSettings
 from streams import metrics
 from streams.analyse.decoders import Decoded, DecoderFailed, Decoders
+from streams.analyse.models import ModelFault
 from streams.events import PhotoAnalysed, PhotoUploaded, RescoreRequested
 from streams.photos.state import Photo
 from streams.runtime.stage import Handler, Stage
 from streams.services import Services
 from streams.storage.blobs import FolderBlobs, MissingBlob, blob_key
-from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Message
+from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Message, Topic
+
+log = structlog.get_logger(__name__)
 
 Work = PhotoUploaded | RescoreRequested
 
@@ -46,21 +54,29 @@ def _needed(event: Work, known: Photo, versions: Sequence[str]) -> bool:
     return known.needs_analysis(event)
 
 
-class Analyser:
-    """A worker's decoders and inference threads, which live uploads and the backfill share."""
+class Analyser(Handler):
+    """A stage's decoders and threads. The backfill has its own, so that no live upload waits for one of its files."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, topic: Topic, stage: str) -> None:
+        self._services, self._topic, self._stage = services, topic, stage
+        try:
+            services.models.check()
+        except ModelFault as fault:
+            raise InputError(str(fault)) from fault
+        except Unavailable as outage:  # the worker's other stages need not wait for Triton
+            log.warning("waiting", stage=stage, why=str(outage))
         config = services.config
         self._cores = config.decoders or usable_cores()
-        self._decoders = Decoders(self._cores, config.images, config.decode_seconds)
+        self._decoders = Decoders(self._cores, config.images, config.decode_seconds, ready=topic is PHOTOS_UPLOADED)
         # More threads than decoders, so that none of those waits for the blob store.
-        self._threads = ThreadPoolExecutor(3 * self._cores, "analyse")
-        self.live_ended = 0.0
-        self.progressed = 0.0
-        self.live = threading.Lock()
+        self._threads = ThreadPoolExecutor(3 * self._cores, stage)
+        self._progressed = 0.0
+        services.owns(self)
 
-    def analyse(self, stage: str, events: Sequence[Work]) -> None:
+    def progressed(self) -> float:
+        return self._progressed
+
+    def handle(self, events: Sequence[Work]) -> None:
         services = self._services
         ranking = services.models.ranking()
         models = [services.models.open(info) for info in ranking.models]
@@ -69,39 +85,60 @@ class Analyser:
         tasks = [_Task(event, photo) for event, photo in known if _needed(event, photo, ranking.versions)]
 
         list(self._threads.map(lambda task: self._read(task, models), tasks))
+        if any(task.failure for task in tasks):
+            self.check()
         for index, model in enumerate(models):
             self._judge([task for task in tasks if task.decoded], model, index)
 
-        results = [result for task in tasks if (result := self._result(stage, task))]
+        results = [result for task in tasks if (result := self._result(task))]
         services.publisher.send(PHOTOS_ANALYSED, results)
         for task in tasks:
             _count(task, ranking.scoring)
 
-    def give_up(self, stage: str, event: Work, reason: str) -> None:
+    def check(self) -> None:
+        """Take a good picture the way that a photo goes: through the blob store, a decoder and each model."""
+        services = self._services
+        services.check_blobs()
+        services.models.check()
+        key = blob_key("originals", f"check-{secrets.token_hex(8)}", services.revision())
+        services.blobs.put(key, encode_rendition(Image.radial_gradient("L").convert("RGB")))
+        try:
+            self._decode(key, [services.models.open(info) for info in services.models.ranking().models])
+        except (InputError, DecoderFailed) as error:
+            raise Unavailable(f"A picture that is known to be good fails too: {error}") from error
+        finally:
+            services.blobs.delete(key)
+
+    def give_up(self, event: Work, reason: str) -> bool:
         """An upload that keeps raising still gets a final status."""
         (known,) = self._services.photos.load([event.id])
-        result = self._result(stage, _Task(event, known, failure=reason))
+        result = self._result(_Task(event, known, failure=reason))
         self._services.publisher.send(PHOTOS_ANALYSED, [result] if result else [])
+        return True
+
+    def _decode(self, key: str, models: Sequence[Model]) -> Decoded:
+        services, bundles = self._services, [model.bundle for model in models]
+        limit = services.config.images.max_bytes + 1  # one byte too many is enough for the decoder to name the limit
+        # A folder is read by the decoder itself. Waiting for S3 would leave its core idle.
+        if isinstance(services.blobs, FolderBlobs):
+            with suppress(Unavailable):
+                return self._decoders.decode(partial(services.blobs.get, key, limit), bundles)
+        return self._decoders.decode(services.read_blob(key, limit), bundles)
 
     def _read(self, task: _Task, models: Sequence[Model]) -> None:
         services, event = self._services, task.event
         key = event.blob if isinstance(event, PhotoUploaded) else task.known.rendition
-        # One byte too many is enough for the decoder to name the limit.
-        read = partial(services.blobs.get, key, services.config.images.max_bytes + 1)
         try:
             with metrics.STEP_SECONDS.labels("decode").time():
-                # A folder is read by the decoder itself. Waiting for S3 would leave its core idle.
-                source = read if isinstance(services.blobs, FolderBlobs) else read()
-                task.decoded = self._decoders.decode(source, [model.bundle for model in models])
+                task.decoded = self._decode(key, models)
         except Rejected as error:
             task.rejection = str(error)
         except (MissingBlob, DecoderFailed) as error:
-            services.probe_blobs()  # if the store is to blame, the photo waits
             task.failure = str(error)
         if task.decoded and isinstance(event, PhotoUploaded):
             with metrics.STEP_SECONDS.labels("store").time():
                 services.blobs.put(blob_key("renditions", event.id, event.revision), task.decoded.rendition)
-        self.progressed = time.monotonic()
+        self._progressed = time.monotonic()
 
     def _judge(self, tasks: list[_Task], model: Model, index: int) -> None:
         def judge(share: list[_Task]) -> None:
@@ -114,12 +151,12 @@ class Analyser:
         shares = min(len(tasks), 1 if self._services.config.triton else self._cores)
         list(self._threads.map(judge, (tasks[start::shares] for start in range(shares))))
 
-    def _result(self, stage: str, task: _Task) -> PhotoAnalysed | None:
+    def _result(self, task: _Task) -> PhotoAnalysed | None:
         event, judgements = task.event, tuple(task.judgements)
         if isinstance(event, RescoreRequested):
             if task.known.analysis and judgements:
                 return task.known.analysis.model_copy(update={"judgements": judgements})
-            self._dead_letter(stage, task)
+            self._dead_letter(task)
             return None
         hide = self._services.config.start_hidden and self._is_new_picture(task)
         upload = event.model_copy(update={"hidden": True}) if hide else event
@@ -127,30 +164,25 @@ class Analyser:
             return PhotoAnalysed(upload=upload, status="ready", facts=task.decoded.facts, judgements=judgements)
         if task.rejection:
             return PhotoAnalysed(upload=upload, status="rejected", reason=task.rejection)
-        return (
-            PhotoAnalysed(upload=upload, status="failed", reason=task.failure)
-            if self._dead_letter(stage, task)
-            else None
-        )
+        return PhotoAnalysed(upload=upload, status="failed", reason=task.failure) if self._dead_letter(task) else None
 
     def _is_new_picture(self, task: _Task) -> bool:
         """False where the photo stays as its moderators saw it: for the same file again, or one that is refused."""
         if not (task.known.ready and task.decoded and task.decoded.facts == task.known.facts):
             return bool(task.decoded) or not task.known.ready
         try:
-            return self._services.blobs.get(task.known.rendition) != task.decoded.rendition
+            return self._services.read_blob(task.known.rendition) != task.decoded.rendition
         except MissingBlob:
             return True
 
-    def _dead_letter(self, stage: str, task: _Task) -> bool:
+    def _dead_letter(self, task: _Task) -> bool:
         """False if the blob went only because the photo was deleted or replaced meanwhile."""
         services, event = self._services, task.event
         (now,) = services.photos.load([event.id])
         if not _needed(event, now, services.models.ranking().versions):
             return False
-        topic = PHOTOS_UPLOADED if stage == ANALYSE.name else PHOTOS_BACKFILL
-        message = Message(topic.name, event.key().encode(), event.model_dump_json().encode(), 0)
-        services.dead_letters.add(stage, message, task.failure or task.rejection or "", photo=event.id)
+        message = Message(self._topic.name, event.key().encode(), event.model_dump_json().encode(), 0)
+        services.dead_letters.add(self._stage, message, task.failure or task.rejection or "", photo=event.id)
         return True
 
     def close(self) -> None:
@@ -173,40 +205,41 @@ def _count(task: _Task, scoring: ScoringSettings) -> None:
     metrics.ADJUSTED.labels("resolution").inc(any(change.name == "resolution" for change in scores[0].adjustments))
 
 
+@dataclass
+class _LiveWork:
+    """Shared by a worker's two stages."""
+
+    running: bool = False
+    ended: float = 0.0
+
+
 @cache
-def _shared(services: Services) -> Analyser:
-    return services.owns(Analyser(services))
+def _live_work(_: Services) -> _LiveWork:
+    return _LiveWork()
 
 
-class _Live(Handler):
-    stage = "analyse"
-
+class _Live(Analyser):
     def __init__(self, services: Services) -> None:
-        self.analyser = _shared(services)
-
-    def progressed(self) -> float:
-        return self.analyser.progressed
-
-    def give_up(self, event: Work, reason: str) -> bool:
-        self.analyser.give_up(self.stage, event, reason)
-        return True
+        super().__init__(services, PHOTOS_UPLOADED, "analyse")
 
     def handle(self, events: Sequence[Work]) -> None:
-        with self.analyser.live:
-            self.analyser.analyse(self.stage, events)
-            self.analyser.live_ended = time.monotonic()
+        live = _live_work(self._services)
+        live.running = True
+        try:
+            super().handle(events)
+        finally:
+            live.running, live.ended = False, time.monotonic()
 
 
-class _Backfill(_Live):
-    stage = "backfill"
+class _Backfill(Analyser):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, PHOTOS_BACKFILL, "backfill")
 
     def handle(self, events: Sequence[Work]) -> None:
-        deadline = time.monotonic() + _YIELD_SECONDS
-        while (now := time.monotonic()) < deadline and (
-            self.analyser.live.locked() or now - self.analyser.live_ended < _GAP_SECONDS
-        ):
+        live, deadline = _live_work(self._services), time.monotonic() + _YIELD_SECONDS
+        while (now := time.monotonic()) < deadline and (live.running or now - live.ended < _GAP_SECONDS):
             time.sleep(0.02)
-        self.analyser.analyse(self.stage, events)
+        super().handle(events)
 
 
 ANALYSE = Stage(

@@ -3,6 +3,7 @@
 import structlog
 from more_itertools import chunked
 
+from processors.errors import Unavailable
 from streams.events import MICROSECONDS
 from streams.photos.queries import photo_totals
 from streams.photos.state import blobs_needed
@@ -18,11 +19,20 @@ log = structlog.get_logger(__name__)
 def delete_garbage(services: Services) -> None:
     """Delete the blobs of deleted and replaced photos."""
     services.origin.check_store()
-    key = services.keys.garbage()
-    while blobs := services.redis.srandmember(key, 100):
+    key, fault = services.keys.garbage(), None
+    for blobs in chunked(services.redis.sscan_iter(key, count=100), 100):
+        deleted = []
         for blob in blobs:
-            services.blobs.delete(blob.decode())
-        services.redis.srem(key, *blobs)
+            try:
+                services.blobs.delete(blob.decode())
+                deleted.append(blob)
+            except Unavailable as error:  # if it is this blob alone, the others must still go
+                services.check_blobs()
+                fault = error
+        if deleted:
+            services.redis.srem(key, *deleted)
+    if fault:
+        raise fault
 
 
 def sweep_orphans(services: Services) -> None:

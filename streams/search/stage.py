@@ -16,6 +16,9 @@ class IndexHandler(Handler):
     def __init__(self, services: Services) -> None:
         self._services, self._warned = services, not services.config.search.enabled
 
+    def check(self) -> None:
+        self._services.models.check()
+
     def handle(self, events: Sequence[PhotoChanged]) -> None:
         try:
             self._services.search.follow([event.id for event in events])

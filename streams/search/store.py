@@ -148,7 +148,7 @@ class Index:
     def _crops(self, photo: Photo) -> list[NDArray[np.float32]]:
         services = self.store.services
         try:
-            rendition = services.blobs.get(photo.rendition)
+            rendition = services.read_blob(photo.rendition)
         except MissingBlob:
             services.check_blobs()
             if services.photos.load([photo.id]) == [photo]:

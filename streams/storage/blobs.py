@@ -43,6 +43,13 @@ class MissingBlob(InputError):
         return f"The blob store has nothing under {self.args[0]}."
 
 
+class UnreadableBlob(MissingBlob):
+    """Raised with the key and the error, when a store that is otherwise well will not give this blob."""
+
+    def __str__(self) -> str:
+        return f"The blob store works, but does not give {self.args[0]}. {self.args[1]}"
+
+
 class Blobs(Protocol):
     def put(self, key: str, data: bytes) -> None: ...
 

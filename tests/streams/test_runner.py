@@ -96,7 +96,8 @@ def test_a_batch_is_done_again_if_redis_restarted_under_it(run, services, monkey
 def test_an_upload_that_the_model_cannot_judge_still_gets_a_final_status(api, monkeypatch):
     photo = api.post("/v1/listings/cafe/photos", content=real_photo()).json()["id"]
     ((_, event),) = read_topic(api.services, "photos.uploaded")
-    monkeypatch.setattr(Model, "judge", lambda *_: float("not a number at all"))
+    judge = Model.judge
+    monkeypatch.setattr(Model, "judge", lambda *a: float("only blanks") if a[1][0].pixels.any() else judge(*a))
     runner = Runner(api.services, ANALYSE, threading.Event())
     assert runner.process([Message("photos.uploaded", None, json.dumps(event).encode(), 1)])
     ((_, result),) = read_topic(api.services, "photos.analysed")
