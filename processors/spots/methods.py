@@ -37,7 +37,7 @@ def _home(visits: Visits, catalogue: SpotCatalogue) -> Scorer:
 def _svd(visits: Visits, catalogue: SpotCatalogue, scale: RatingScale, virtual: bool) -> Scorer:
     delta = catalogue.delta if virtual else 0
     ratings = {user: scale(with_virtual(cells, delta)) for user, cells in visits.items()}
-    return factorise(ratings, catalogue.cells).predict
+    return factorise(ratings, catalogue.cells)
 
 
 PAPER: dict[str, Callable[[Visits, SpotCatalogue], Scorer]] = {

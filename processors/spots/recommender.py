@@ -2,13 +2,12 @@
 
 import io
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from processors.errors import InputError
-from processors.record import Record
 from processors.settings import SpotSettings
 from processors.spots.areas import Area
 from processors.spots.catalogue import Indices, SpotCatalogue, favourites, highest
@@ -29,7 +28,7 @@ MAX_COUNT = SHORTLIST
 Reason = Literal["popular", "nearby", "similar_users"]
 
 
-class Suggestion(Record):
+class Suggestion(NamedTuple):
     cell: str
     reason: Reason
 
@@ -118,12 +117,11 @@ class Recommender:
         # The reason is the part of the score that most sets a spot above the user's other likely choices.
         edge = terms - chances @ terms / chances.sum()
         parts = np.stack([edge[:, 0] + edge[:, 1], edge[:, 2] + edge[:, 3], edge[:, 4]], 1)
-        reasons: tuple[Reason, ...] = ("popular", "nearby", "similar_users")
         suggestions = []
         for best in highest(np.bincount(group, chances), count):
             lead = np.argmax(np.where(group == best, scores, -np.inf))
-            reason = reasons[parts[lead].argmax()] if frequencies else "popular"
-            suggestions.append(Suggestion(cell=str(cells[best]), reason=reason))
+            reason = get_args(Reason)[parts[lead].argmax() if frequencies else 0]
+            suggestions.append(Suggestion(str(cells[best]), reason))
         return suggestions
 
     def to_bytes(self) -> bytes:

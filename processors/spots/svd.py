@@ -1,7 +1,6 @@
 """Koren's biased matrix factorisation, known as SVD: a rating is a mean, two biases and a product of factors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,22 +14,8 @@ PENALTY = 0.02
 BATCH = 128
 
 
-@dataclass(frozen=True, eq=False)
-class Factorisation:
-    users: dict[str, int]
-    user_bias: Floats
-    user_factors: Floats
-    cell_base: Floats
-    """The mean rating plus the cell's bias."""
-    cell_factors: Floats
-
-    def predict(self, user: str) -> Floats:
-        row = self.users[user]
-        return np.asarray(self.cell_base + self.user_bias[row] + self.cell_factors @ self.user_factors[row])
-
-
-def factorise(ratings: Mapping[str, Mapping[str, float]], wanted: Sequence[str]) -> Factorisation:
-    """Learn from every rating by seeded stochastic gradient descent, and keep what predicts the wanted cells."""
+def factorise(ratings: Mapping[str, Mapping[str, float]], wanted: Sequence[str]) -> Callable[[str], Floats]:
+    """Seeded stochastic gradient descent on every rating. The result predicts a user's ratings of the wanted cells."""
     users = {user: row for row, user in enumerate(sorted(ratings))}
     cells = {cell: column for column, cell in enumerate(wanted)}
     entries = [
@@ -53,8 +38,8 @@ def factorise(ratings: Mapping[str, Mapping[str, float]], wanted: Sequence[str])
             np.add.at(cell_bias, c, RATE * (error - PENALTY * cell_bias[c]))
             _add_rows(user_factors, u, RATE * (error[:, None] * q - PENALTY * p))
             _add_rows(cell_factors, c, RATE * (error[:, None] * p - PENALTY * q))
-    kept = slice(len(wanted))
-    return Factorisation(users, user_bias, user_factors, mean + cell_bias[kept], cell_factors[kept])
+    base, factors = mean + cell_bias[: len(wanted)], cell_factors[: len(wanted)]
+    return lambda user: base + user_bias[users[user]] + factors @ user_factors[users[user]]
 
 
 def _add_rows(factors: Floats, rows: NDArray[np.intp], steps: Floats) -> None:

@@ -27,7 +27,7 @@ RESULTS = 24
 
 def _results(services: Services, key: ApiKey, query: PictureQuery, picture: bytes | None = None) -> dict[str, Any]:
     """Photos come as groups. Products and scenes are single answers, so they come as they are."""
-    query = query.model_copy(update={"limit": RESULTS})
+    query = query if "limit" in query.model_fields_set else query.model_copy(update={"limit": RESULTS})
     search = groups.search_groups if query.find == "photos" else matches.search
     return {"found": search(services, key, query, picture), "query": query}
 

@@ -1,9 +1,9 @@
 """Spots, recommendations and ratings, as GeoJSON."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from processors.errors import InputError, explain
 from processors.record import Latitude, Longitude, Record
@@ -27,9 +27,6 @@ Bbox = Annotated[tuple[float, ...], Field(min_length=4, max_length=4)]
 
 
 class SpotQuery(Record):
-    # A query model that is built late makes pydantic warn about the alias that FastAPI gives it.
-    model_config = ConfigDict(defer_build=False)
-
     bbox: Annotated[str, Field(max_length=200)] | None = None
     """West, south, east and north, in degrees, with commas between. West is the greater across the 180th meridian."""
     lat: Latitude | None = None
@@ -141,16 +138,13 @@ def spots_extent(services: Services) -> Extent:
 def user_ratings(services: Services, user: str, offset: int, limit: int) -> Ratings:
     (real,) = services.spots.load([user])
     values = with_virtual(real, services.spots.layout()[0].delta)
-    features = [
-        RatingFeature(id=rating.cell, bbox=bounds(rating.cell), geometry=_point(rating.cell), properties=rating)
-        for rating in describe(real, values, slice(offset, offset + limit))
-    ]
+    page = describe(real, values, slice(offset, offset + limit))
+    features = [RatingFeature(**_feature(rating.cell), properties=rating) for rating in page]
     return Ratings(features=features, total=len(values))
 
 
-def _point(cell: str) -> Point:
-    latitude, longitude = centre(cell)
-    return Point(coordinates=(longitude, latitude))
+def _feature(cell: str) -> dict[str, Any]:
+    return {"id": cell, "bbox": bounds(cell), "geometry": Point(coordinates=centre(cell)[::-1])}
 
 
 def _collect(spots: Sequence[Spot], area: Area | None) -> Spots:
@@ -162,5 +156,5 @@ def _collect(spots: Sequence[Spot], area: Area | None) -> Spots:
             explanation=EXPLANATIONS[spot.reason].format(users=spot.users),
             distance=round(area.metres_to(centres([spot.cell]))[0]) if isinstance(area, Circle) else None,
         )
-        features.append(SpotFeature(id=spot.cell, bbox=bounds(spot.cell), geometry=_point(spot.cell), properties=view))
+        features.append(SpotFeature(**_feature(spot.cell), properties=view))
     return Spots(features=features)

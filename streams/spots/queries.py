@@ -65,11 +65,11 @@ def recommend(
         # Some to spare, for those that deletions have taken below the floor since the fit.
         suggested = recommender.suggest(own, min(limit + 10, MAX_COUNT), area, precision) if recommender else []
         pipe = services.redis.pipeline(transaction=False)
-        for suggestion in suggested:
-            pipe.zscore(keys.children(suggestion.cell[:-1]), suggestion.cell)
+        for cell, _ in suggested:
+            pipe.zscore(keys.children(cell[:-1]), cell)
         chosen: list[tuple[str, int, Reason]] = [
-            (suggestion.cell, int(users), suggestion.reason)
-            for suggestion, users in zip(suggested, pipe.execute(), strict=True)
+            (cell, int(users), reason)
+            for (cell, reason), users in zip(suggested, pipe.execute(), strict=True)
             if (users or 0) >= services.config.spots.min_users
         ][:limit]
         taken = {cell[:precision] for cell in own} | {cell for cell, _, _ in chosen}

@@ -10,7 +10,7 @@ from processors.record import Record
 from processors.search.words import label_of
 from shutterline.service.search.hits import MAX_HITS, Search, VisibleIndex
 from shutterline.service.search.matches import rounded
-from shutterline.service.search.query import Filters, PictureQuery, embed_query, stored_judgement
+from shutterline.service.search.query import Filters, PictureQuery, stored_judgement
 from shutterline.service.views import MAX_PAGE, StoredPhotoView
 from streams import metrics
 from streams.search.queries import Hit, groups_of, members_of
@@ -50,12 +50,11 @@ class MemberQuery(Filters):
 
 def search_groups(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Groups:
     """The groups that the matching photos belong to. A listing or a category also narrows each group's members."""
-    view = VisibleIndex(services, caller)
-    found = Search(view, embed_query(services, view.index, query, picture, caller))
+    view = Search(services, caller, query, picture)
     groups: list[Group] = []
     seen: set[bytes | str] = set()
     with metrics.SEARCH_SECONDS.labels("groups").time():
-        for hits in found.hits(spare=8):
+        for hits in view.hits(spare=8):
             leads = []
             for hit, number in zip(hits, groups_of(view.index, [hit.photo for hit in hits]), strict=True):
                 if (number or hit.photo) not in seen:
@@ -66,7 +65,7 @@ def search_groups(services: Services, caller: ApiKey, query: PictureQuery, pictu
                 leads = leads[wanted:]
             if len(groups) == query.limit:
                 break
-    return Groups(model_version=view.version, groups=groups, note=None if groups else found.why_nothing())
+    return Groups(model_version=view.version, groups=groups, note=None if groups else view.why_nothing())
 
 
 def group_of(services: Services, caller: ApiKey, photo_id: str, query: MemberQuery) -> Group:

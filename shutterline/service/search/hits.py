@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from processors.search.regions import SCENE_CROPS
 from processors.search.words import words_of
-from shutterline.service.search.query import EmbeddedQuery
+from shutterline.service.search.query import PictureQuery, Query, embed_query
 from shutterline.service.views import StoredPhotoView, photo_view
 from streams.listings.queries import unsearchable
 from streams.photos.state import Photo
@@ -47,22 +47,21 @@ class VisibleIndex:
         return photo_view(photo, self.ranking, self.caller)
 
     def shown(self, ids: Sequence[str]) -> dict[str, Photo]:
-        """By their records, so that a photo is gone as soon as it is hidden or deleted."""
-        photos = [photo for photo in self.services.photos.load(ids) if self.index.judgement(photo)]
-        barred = unsearchable(self.services, (photo.upload.listing for photo in photos))
-        return {photo.id: photo for photo in photos if photo.upload.listing not in barred}
+        """The records of `searchable` photos, but for any that has gone meanwhile."""
+        return {photo.id: photo for photo in self.services.photos.load(ids) if self.index.judgement(photo)}
 
 
-class Search:
-    def __init__(self, visible: VisibleIndex, embedded: EmbeddedQuery) -> None:
-        self.visible, self.services, self.index = visible, visible.services, visible.index
-        self.query, self.text, self.stored, self.judgement = embedded
+class Search(VisibleIndex):
+    def __init__(self, services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None) -> None:
+        super().__init__(services, caller)
+        self.query = Query(**dict(query))
+        self.stored, self.judgement = embed_query(services, self.index, self.query, picture, caller)
 
     @cached_property
     def _text_vector(self) -> NDArray[np.float32] | None:
-        if not (self.text and self.index.manifest.text_tower):
+        if not (self.query.q and self.index.manifest.text_tower):
             return None
-        vector: NDArray[np.float32] = self.services.models.open(self.index.model).embed_text([self.text])[0]
+        vector: NDArray[np.float32] = self.services.models.open(self.index.model).embed_text([self.query.q])[0]
         return vector
 
     @cached_property
@@ -85,8 +84,8 @@ class Search:
         if self.judgement:
             among, without = self._scope
             return by_vector(self.index, self.judgement.vector, count, among, terms, without, least)
-        words = [word_term(word) for word in words_of(self.text)]
-        hits = by_terms(self.index, terms + words, count) if words or not self.text else []
+        words = [word_term(word) for word in words_of(self.query.q)]
+        hits = by_terms(self.index, terms + words, count) if words or not self.query.q else []
         if len(hits) < count and self._text_vector is not None:
             hits += by_vector(self.index, self._text_vector, count, "photos", terms, least=least)
         return hits
@@ -101,7 +100,7 @@ class Search:
                 if hit.photo not in seen:
                     seen.add(hit.photo)
                     fresh.append(hit)
-            searchable = self.visible.searchable([hit.photo for hit in fresh])
+            searchable = self.searchable([hit.photo for hit in fresh])
             yield [hit for hit in fresh if hit.photo in searchable]
             least += len(fresh) - len(searchable)
             if count >= MAX_HITS or (len(ranked) < count and len(searchable) == len(fresh)):
@@ -114,6 +113,6 @@ class Search:
         among = self._scope[0]
         if among != "photos" and not count_vectors(self.index, among):
             return f"No {among} are indexed. Upload some with kind={'scene' if among == 'scenes' else 'iconic'}."
-        if self.text and self._text_vector is None:
+        if self.query.q and self._text_vector is None:
             return "No caption, tag or category has all these words. The accurate model also searches the pixels."
         return "No photo matches."

@@ -4,7 +4,7 @@ from processors.images.fingerprint import is_near_duplicate
 from processors.record import Record
 from processors.search.regions import Box, scene_box
 from shutterline.service.search.hits import Search, VisibleIndex
-from shutterline.service.search.query import MAX_RESULTS, PictureQuery, embed_query, stored_judgement
+from shutterline.service.search.query import MAX_RESULTS, PictureQuery, stored_judgement
 from shutterline.service.views import StoredPhotoView
 from streams import metrics
 from streams.photos.state import Photo
@@ -41,12 +41,11 @@ def _match(view: VisibleIndex, hit: Hit, photo: Photo) -> Match:
 
 def search(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Matches:
     """A stored photo is never among its own matches, and a product with several pictures comes once."""
-    view = VisibleIndex(services, caller)
-    found = Search(view, embed_query(services, view.index, query, picture, caller))
-    own, limit = found.query.photo, query.limit
+    view = Search(services, caller, query, picture)
+    own, limit = view.query.photo, query.limit
     matches: dict[tuple[str, str], Match] = {}
     with metrics.SEARCH_SECONDS.labels(query.find).time():
-        for hits in found.hits():
+        for hits in view.hits():
             while hits and (wanted := limit - len(matches)):
                 some, hits = hits[:wanted], hits[wanted:]
                 shown = view.shown([hit.photo for hit in some if hit.photo != own])
@@ -57,7 +56,7 @@ def search(services: Services, caller: ApiKey, query: PictureQuery, picture: byt
                         matches.setdefault(key, _match(view, hit, photo))
             if len(matches) == limit:
                 break
-    note = None if matches else found.why_nothing()
+    note = None if matches else view.why_nothing()
     return Matches(model_version=view.version, matches=list(matches.values()), note=note)
 
 
@@ -66,7 +65,7 @@ def near_duplicates(services: Services, caller: ApiKey, photo_id: str) -> Matche
     view = VisibleIndex(services, caller)
     own, judgement = stored_judgement(services, view.index, photo_id, caller)
     hits = [hit for hit in by_vector(view.index, judgement.vector, MAX_RESULTS + 1) if hit.photo != own.id]
-    shown = view.shown([hit.photo for hit in hits])
+    shown = view.shown(list(view.searchable([hit.photo for hit in hits])))
 
     def duplicates(photo: Photo) -> bool:
         other = photo.judgement(view.version)

@@ -1,9 +1,9 @@
 """What a caller may ask of search, and the embedding of its picture."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from PIL import Image
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from processors.errors import Conflict, InputError
 from processors.images.decode import decode
@@ -50,18 +50,9 @@ class PictureQuery(Filters):
 class Query(PictureQuery):
     """Words or a stored photo. With neither, the best photos of the listing or category."""
 
-    q: Annotated[str, Field(max_length=500)] | None = None
+    q: Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)] | None = None
     """Words that captions, tags or categories must all have. The accurate model also matches them to the pixels."""
     photo: Id | None = None
-
-
-class EmbeddedQuery(NamedTuple):
-    query: Query
-    text: str
-    stored: Photo | None
-    """The photo that the query names."""
-    judgement: Judgement | None
-    """Of the query's picture, or of the box in it."""
 
 
 def stored_judgement(services: Services, index: Index, photo_id: str, caller: ApiKey) -> tuple[Photo, Judgement]:
@@ -76,19 +67,17 @@ def stored_judgement(services: Services, index: Index, photo_id: str, caller: Ap
 
 
 def embed_query(
-    services: Services, index: Index, asked: PictureQuery, picture: bytes | None, caller: ApiKey
-) -> EmbeddedQuery:
-    """Check a query, and run its picture through the model unless a stored embedding serves."""
-    query = Query(**dict(asked))
-    text = (query.q or "").strip()
+    services: Services, index: Index, query: Query, picture: bytes | None, caller: ApiKey
+) -> tuple[Photo | None, Judgement | None]:
+    """Check a query. Returns the photo that it names, and the judgement of its picture or of the box in it."""
     if query.model_version and query.model_version != index.model.version:
         raise Conflict(f"The index is of the model {index.model.version}. Similarities of another cannot be compared.")
-    given = sum([bool(text), query.photo is not None, picture is not None])
+    given = sum([bool(query.q), query.photo is not None, picture is not None])
     if given > 1:
         raise InputError("Search by one of words, a stored photo and an uploaded picture.")
     if not given and not query.terms:
         raise InputError("Give words (q), a photo, a listing or a category, or POST a picture.")
-    if (text or not given) and (query.box or query.find != "photos"):
+    if (query.q or not given) and (query.box or query.find != "photos"):
         raise InputError("A box and `find` need a picture: a stored photo, or an uploaded one.")
     if query.own_category and query.find != "style":
         raise InputError("own_category: it goes only with find=style.")
@@ -105,4 +94,4 @@ def embed_query(
             judgement = judge(crop(image, box, facts.width, facts.height))
     elif picture is not None:
         judgement = judge(read_region(picture, box, services.config.images))
-    return EmbeddedQuery(query, text, stored, judgement)
+    return stored, judgement

@@ -71,7 +71,7 @@ def test_the_papers_baselines():
 
 def test_svd_learns_which_cells_are_liked():
     ratings = {f"u{n}": {"liked": 5.0, "disliked": 1.0} for n in range(200)}
-    assert factorise(ratings, ["liked", "disliked"]).predict("u0") == pytest.approx([5, 1], abs=0.2)
+    assert factorise(ratings, ["liked", "disliked"])("u0") == pytest.approx([5, 1], abs=0.2)
 
 
 def test_each_kind_of_evidence_lifts_a_spot_and_is_its_reason():
