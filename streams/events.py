@@ -233,7 +233,14 @@ class DeadLetter(Event):
     event_time: int
     """The record's timestamp, in milliseconds since 1970."""
     truncated: bool = False
-    """The value was too long to keep whole, so it cannot be replayed."""
+    """`event` is only the start of a long value."""
+    blob: str | None = None
+    """Where the blob store has the whole of that value."""
+
+    @property
+    def replayable(self) -> bool:
+        """False for a long value that release 0.1.0 cut short."""
+        return not self.truncated or self.blob is not None
 
     def key(self) -> str:
         return self.id

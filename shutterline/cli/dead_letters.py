@@ -51,7 +51,7 @@ def _chosen(services: Services, ids: tuple[str, ...], every: bool) -> list[DeadL
 def replay(ids: tuple[str, ...], every: bool) -> None:
     """Put events back on their topics. One that fails again returns to the list."""
     with connected() as services:
-        letters = [letter for letter in _chosen(services, ids, every) if not (every and letter.truncated)]
+        letters = [letter for letter in _chosen(services, ids, every) if letter.replayable or not every]
         for letter in letters:
             services.dead_letters.replay(letter)
     note(f"Replayed {len(letters)}.")

@@ -1,14 +1,17 @@
 """Events that could not be handled: published with their reason, and kept in Redis to be listed and replayed."""
 
 import base64
+import re
 import time
 from collections.abc import Sequence
+from contextlib import closing
 
 import structlog
 
 from processors.errors import InputError, NotFound
 from streams import metrics
 from streams.events import DeadLetter
+from streams.runtime.kafka import Publisher
 from streams.storage.keys import digest
 from streams.storage.redis import Pipeline
 from streams.storage.store import Store
@@ -19,6 +22,8 @@ log = structlog.get_logger(__name__)
 # In Base64 this still fits Kafka's default limit of a megabyte a record.
 _MAX_VALUE = 600_000
 _MAX_KEY = 1_000
+# A longer value is kept in this folder of the blob store, and its letter shows this much of it.
+_FOLDER, _START = "dead-letters", 10_000
 
 
 def letter_id(photo: str) -> str:
@@ -28,19 +33,23 @@ def letter_id(photo: str) -> str:
 
 class DeadLetterStore(Store):
     def add(self, stage: str, message: Message, reason: str, photo: str | None = None) -> None:
-        value = message.value or b""
+        value, now = message.value or b"", time.time()
+        # The same record gives the same letter, so a repeat adds none.
+        name = letter_id(photo) if photo else digest(f"{stage} {message}")[:16]
+        if blob := f"{_FOLDER}/{name}-{now:.6f}" if len(value) > _MAX_VALUE else None:
+            self.services.blobs.put(blob, value)
         letter = DeadLetter(
-            # The same record gives the same letter, so a repeat adds none.
-            id=letter_id(photo) if photo else digest(f"{stage} {message}")[:16],
+            id=name,
             stage=stage,
             topic=message.topic,
             reason=reason[:2000],
-            at=time.time(),
+            at=now,
             photo=photo,
             event_key=base64.b64encode((message.key or b"")[:_MAX_KEY]).decode(),
-            event=base64.b64encode(value[:_MAX_VALUE]).decode(),
+            event=base64.b64encode(value[:_START] if blob else value).decode(),
             event_time=max(0, message.timestamp),
-            truncated=len(value) > _MAX_VALUE,
+            truncated=blob is not None,
+            blob=blob,
         )
         self.keep(letter)
         self.services.publisher.send(DEAD_LETTERS, [letter])
@@ -85,14 +94,21 @@ class DeadLetterStore(Store):
                 self.remove(pipe, letter.id)
 
         self.redis.transact(attempt, self.keys.dead_letter(letter.id))
+        if letter.blob:
+            self.services.blobs.delete(letter.blob)
 
     def replay(self, letter: DeadLetter) -> None:
         """Put the record back on its topic as it was. If it fails again, its letter returns."""
-        if letter.truncated:
-            raise InputError(f"The event of {letter.id} was too long to keep whole, so it cannot be replayed.")
-        key, value = base64.b64decode(letter.event_key), base64.b64decode(letter.event)
+        if not letter.replayable:
+            raise InputError(f"Release 0.1.0 kept only the start of {letter.id}'s event, so it cannot be replayed.")
+        value = self.services.blobs.get(letter.blob) if letter.blob else base64.b64decode(letter.event)
         # With its first timestamp, which stands in for a revision that the event leaves out.
-        self.services.publisher.send_raw([Message(letter.topic, key or None, value, letter.event_time)])
+        record = Message(letter.topic, base64.b64decode(letter.event_key) or None, value, letter.event_time)
+        if letter.blob:
+            with closing(Publisher(self.config, long_records=True)) as publisher:
+                publisher.send_raw([record])
+        else:
+            self.services.publisher.send_raw([record])
         self.discard(letter)
 
     def forget_expired(self) -> None:
@@ -100,3 +116,6 @@ class DeadLetterStore(Store):
         for letter in self.redis.zrangebyscore(self.keys.dead_letters(), 0, before):
             if not self.redis.exists(self.keys.dead_letter(letter.decode())):
                 self.redis.zrem(self.keys.dead_letters(), letter)
+        for blob in self.services.blobs.list(_FOLDER):
+            if (made := re.search(r"-([0-9]+)", blob.removeprefix(_FOLDER))) and int(made[1]) < before:
+                self.services.blobs.delete(blob)

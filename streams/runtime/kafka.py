@@ -126,7 +126,8 @@ def _patient(call: Callable[Concatenate["Admin", P], Result]) -> Callable[Concat
 class Publisher:
     """Sends events and waits until Kafka has them. Threads may share it."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, long_records: bool = False) -> None:
+        """`long_records` are those that only fit Kafka's limit when compressed, as their first producer sent them."""
         self._config = config
         self._suspect = False
         self._closed = threading.Event()
@@ -139,6 +140,8 @@ class Publisher:
             "topic.metadata.propagation.max.ms": 2000,
             "error_cb": self._on_error,
         }
+        if long_records:
+            settings |= {"compression.type": "zstd", "compression.level": 12, "message.max.bytes": 10**9}
         self._producer = Producer(client_settings(config) | settings)
         self._poller = threading.Thread(target=self._poll, name="kafka-publisher", daemon=True)
         self._poller.start()

@@ -28,9 +28,9 @@ return lost
 
 def note_expired(services: Services, stage: Stage, read: Offsets, first: Offsets) -> None:
     """Count, once each, the events between where the stage has read to and the first that Kafka still has."""
-    pipe = services.redis.pipeline(transaction=False)
+    pipe, kafka = services.redis.pipeline(transaction=False), services.origin.load().kafka
     for (topic, partition), at in read.items():
-        fields = f"read {stage.name} {topic} {partition}", f"expired {stage.name} {topic}"
+        fields = f"read {kafka} {stage.name} {topic} {partition}", f"expired {stage.name} {topic}"
         pipe.eval(_NOTE, 1, services.keys.reading(), *fields, str(at), str(first[topic, partition]))
     for (topic, partition), count in zip(read, pipe.execute(), strict=True):
         if count:

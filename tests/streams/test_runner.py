@@ -1,8 +1,10 @@
 """What a batch's runner, the job leases and the stall detector do when things go wrong. Redis and Kafka are real."""
 
 import json
+import random
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,6 +76,29 @@ def test_a_restart_does_not_let_a_failing_stage_bury_more(run, services):
         assert run(lambda events: 1 / 0, name)
     assert not run(lambda events: stopping.set() or 1 / 0, "e", stopping=stopping)
     assert services.dead_letters.count() == 4
+
+
+@pytest.mark.parametrize(
+    "value", [random.Random(0).randbytes(990_000), b"squeezed by its producer " * 200_000], ids=len
+)
+def test_a_long_record_is_replayed_whole_and_its_copy_then_goes(services, value):
+    services.admin.ensure_topics([DEAD_LETTERS, PHOTOS_CHANGED])
+    record = Message(PHOTOS_CHANGED.name, b"key", value, int(time.time() * 1000))
+    services.dead_letters.add("test", record, "Too long.")
+    services.dead_letters.forget_expired()
+    services.dead_letters.replay(services.dead_letters.page()[0][0])
+    assert list(services.admin.read(PHOTOS_CHANGED)) == [record]
+    assert list(services.blobs.list("dead-letters")) == []
+
+
+def test_the_copy_of_a_long_record_expires_with_its_letter(services, monkeypatch):
+    services.admin.ensure_topics([DEAD_LETTERS])
+    services.dead_letters.add("test", Message(PHOTOS_CHANGED.name, None, bytes(700_000), 1), "Too long.")
+    assert len(list(services.blobs.list("dead-letters"))) == 1
+    next_week = time.time() + 7.1 * 86_400
+    monkeypatch.setattr(time, "time", lambda: next_week)
+    services.dead_letters.forget_expired()
+    assert list(services.blobs.list("dead-letters")) == []
 
 
 def test_a_stop_during_an_outage_leaves_the_batch_unacknowledged(run):
