@@ -10,7 +10,7 @@ from processors.covers.choose import Cover
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from processors.listings.listing import Listing, Moment
-from processors.record import Id, Latitude, Longitude, Record
+from processors.record import Fraction, Id, Latitude, Longitude, Record
 from streams.storage.formats import FORMAT
 
 MICROSECONDS = 1_000_000
@@ -34,9 +34,22 @@ def _inside_the_store(key: str) -> str:
     return key
 
 
+def _past_time(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("give a date or time in ISO 8601, such as 2024-05-31T18:30:00Z") from None
+    if moment.year < 1800 or moment.date().toordinal() > datetime.now(UTC).toordinal() + 1:
+        raise ValueError("it must lie between 1800 and now")
+    return moment.isoformat()
+
+
+PastTime = Annotated[str, Field(max_length=40), AfterValidator(_past_time)]
 Revision = Annotated[int, Field(ge=1), AfterValidator(_not_in_the_future)]
 BlobKey = Annotated[str, Field(max_length=1024, pattern=r"^[^\\\x00-\x1f]+$"), AfterValidator(_inside_the_store)]
 Word = Annotated[str, Field(min_length=1, max_length=200)]
+Caption = Annotated[str, Field(max_length=5000)]
+Tags = Annotated[tuple[Word, ...], Field(max_length=100)]
 Votes = Annotated[int, Field(ge=0, le=10**12)]
 Decision = Literal["event", "business"]
 Reason = Annotated[str, Field(max_length=2000)]
@@ -66,8 +79,8 @@ class Described(Record):
     """What an uploader may say about a photo."""
 
     user: Id | None = None
-    caption: Annotated[str, Field(max_length=5000)] | None = None
-    tags: Annotated[tuple[Word, ...], Field(max_length=100)] = ()
+    caption: Caption | None = None
+    tags: Tags = ()
     lat: Latitude | None = None
     """With `lon`, replaces the position in the file."""
     lon: Longitude | None = None
@@ -75,6 +88,10 @@ class Described(Record):
     """A product's catalogue picture, or a scene that may show products."""
     product_id: Id | None = None
     product_category: Word | None = None
+    uploaded_at: PastTime | None = None
+    """When the site got it, if that was not now. ISO 8601, in UTC unless it has an offset."""
+    taken_at: PastTime | None = None
+    """Replaces the time in the file. ISO 8601."""
 
     @model_validator(mode="after")
     def _whole_position(self) -> Self:
@@ -83,7 +100,8 @@ class Described(Record):
         return self
 
 
-Clearable = Literal["caption", "tags", "lat", "lon", "kind", "product_id", "product_category"]
+Clearable = Literal["caption", "tags", "lat", "lon", "kind", "product_id", "product_category", "taken_at"]
+Correctable = Literal["caption", "tags", "category", "subject", "focus"]
 
 
 class PhotoUploaded(Revised, Described):
@@ -92,8 +110,14 @@ class PhotoUploaded(Revised, Described):
     type: Literal["photo.uploaded"] = "photo.uploaded"
     listing: Id
     blob: BlobKey
+    source: Word | None = None
+    """The name of a source in the settings. `blob` is then a key in that source, and not in the blob store."""
+    checksum: Word | None = None
+    """Any text that changes when the file does, by which a repeated import is known."""
     hidden: bool = False
     """Hide the photo until someone shows it."""
+    pinned: bool | None = None
+    votes: Votes | None = None
     clear: Annotated[tuple[Clearable, ...], Field(max_length=20)] = ()
     """Fields that lose the values which earlier uploads gave them."""
 
@@ -122,14 +146,29 @@ class PhotoAnalysed(Event):
         return self.upload.listing
 
 
-class PhotoEdited(Revised):
-    """Sets the fields that are not null."""
+class Changes(Record):
+    """What an owner or a moderator may change about a photo."""
 
-    type: Literal["photo.edited"] = "photo.edited"
     pinned: bool | None = None
     hidden: bool | None = None
     votes: Votes | None = None
     """The total, so that repeats are safe."""
+    caption: Caption | None = None
+    tags: Tags | None = None
+    category: Word | None = None
+    """This and the next two overrule every model, for as long as the photo has this picture."""
+    subject: Word | None = None
+    focus: tuple[Fraction, Fraction] | None = None
+
+
+class PhotoEdited(Revised, Changes):
+    """Sets the fields that are not null."""
+
+    type: Literal["photo.edited"] = "photo.edited"
+    clear: Annotated[tuple[Correctable, ...], Field(max_length=20)] = ()
+    """A caption or tags to drop, and corrections to take back."""
+    picture: Word | None = None
+    """Set by the API, to name the picture that was corrected. Without it, any later upload ends a correction."""
 
 
 class PhotoDeleted(Revised):

@@ -10,11 +10,12 @@ from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
 from shutterline.api.guards import pools
 from shutterline.api.guards.routes import api_router
-from shutterline.service import covers, erasure, photos
+from shutterline.service import covers, edits, erasure, photos
 from shutterline.service.covers import ListingCovers, PhotoWithStanding
 from shutterline.service.photos import ListingSummary, PhotoPage
 from shutterline.service.views import MAX_PAGE
 from streams.photos.indexes import Order
+from streams.photos.queries import category_counts
 
 router = api_router(prefix="/v1", tags=["photos"])
 
@@ -33,6 +34,11 @@ class ManyCovers(Record):
 
 class ManyPhotos(Record):
     photos: list[PhotoWithStanding]
+
+
+class Categories(Record):
+    counts: dict[str, int]
+    total: int
 
 
 class Listings(Record):
@@ -75,6 +81,19 @@ def page_photos(
     return photos.listing_photos(services, listing, caller, order=order, category=category, offset=offset, limit=limit)
 
 
+@router.get("/listings/{listing}/categories")
+def count_categories(listing: Id, services: Service, _: Reader) -> Categories:
+    """How many of a listing's photos on show are in each category."""
+    counts = category_counts(services, listing)
+    return Categories(counts=counts, total=sum(counts.values()))
+
+
+@router.get("/users/{user}/photos")
+def page_user_photos(user: Id, services: Service, caller: Admin, offset: Offset = 0, limit: Limit = 50) -> PhotoPage:
+    """All that is stored about a user's photos, on every listing and in every status, newest first."""
+    return photos.user_photos(services, user, caller, offset, limit)
+
+
 @router.get("/listings")
 def list_listings(
     services: Service, _: Reader, after: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50
@@ -111,9 +130,9 @@ def get_measures(id: Id, services: Service, caller: Reader) -> Measures:
 
 
 @router.patch("/photos/{id}", status_code=202)
-def edit_photo(id: Id, edit: photos.Edit, services: Service, _: Uploader) -> Accepted:
-    """Pin, hide or set the total of votes."""
-    photo = photos.edit_photo(services, id, edit)
+def edit_photo(id: Id, edit: edits.Edit, services: Service, _: Uploader) -> Accepted:
+    """Pin, hide, set the total of votes, correct, or move to another listing."""
+    photo = edits.edit_photo(services, id, edit)
     return Accepted(id=id, status=photo.status if photo.exists else "deleted")
 
 

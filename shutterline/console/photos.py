@@ -13,7 +13,7 @@ from shutterline.api.guards import pools
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
-from shutterline.service import photos
+from shutterline.service import edits, photos
 from shutterline.service.covers import listing_covers
 from shutterline.service.listings import listing_views
 from shutterline.service.views import MAX_PAGE, sees_hidden
@@ -106,8 +106,8 @@ def photo_measures(request: Request, id: Id, services: Service, key: Reader) -> 
 
 
 @router.patch("/photos/{id}")
-def change_photo(id: Id, edit: Annotated[photos.Edit, Form()], services: Service, _: Uploader) -> Response:
-    photos.edit_photo(services, id, edit)
+def change_photo(id: Id, edit: Annotated[edits.Edit, Form()], services: Service, _: Uploader) -> Response:
+    edits.edit_photo(services, id, edit)
     if edit.hidden is not None:
         return done("Hidden. It is under the Hidden tab." if edit.hidden else "On show again.")
     return done("Pinned as a cover." if edit.pinned else "Unpinned.")

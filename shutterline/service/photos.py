@@ -1,4 +1,4 @@
-"""Uploading, changing and reading photos.
+"""Uploading, deleting and reading photos.
 
 Each change is durable on Kafka before it returns. Most are then applied to Redis at once, so that the caller's next
 read shows them. The `covers` stage applies the same event again, which changes nothing, and does the rest.
@@ -11,7 +11,7 @@ from typing import get_args
 
 from blake3 import blake3
 
-from processors.errors import Conflict, Forbidden, InputError, NotFound
+from processors.errors import Conflict, Forbidden, NotFound
 from processors.images.decode import decode, probe
 from processors.images.measures import Measures, measure
 from processors.record import Id, Record
@@ -36,19 +36,12 @@ class UploadFields(Described):
     """Analyse it when live uploads leave room, as for an archive."""
     hidden: bool | None = None
     """Hide or show the photo."""
+    pinned: bool | None = None
+    votes: Votes | None = None
 
     def clears(self, name: str) -> bool:
         """A field that is sent empty loses its value, and one that is left out keeps it."""
         return name in self.model_fields_set and getattr(self, name) in (None, ())
-
-
-class Edit(Record):
-    model_config = Record.model_config | {"extra": "forbid"}
-
-    pinned: bool | None = None
-    hidden: bool | None = None
-    votes: Votes | None = None
-    """The total, so that repeats are safe."""
 
 
 class PhotoPage(Record):
@@ -89,24 +82,19 @@ def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFi
         ((_, photo),) = services.photos.apply([event])
     metrics.UPLOADS.inc()
     if fields.hidden is False and (photo.hidden or services.config.start_hidden):
-        return _accept(services, PhotoEdited(id=photo_id, revision=revision + 1, hidden=False))
+        return accept(services, PhotoEdited(id=photo_id, revision=revision + 1, hidden=False))
     return photo
-
-
-def edit_photo(services: Services, photo_id: str, edit: Edit) -> Photo:
-    revision = services.revision(services.photos.get(photo_id).revision)
-    return _accept(services, PhotoEdited(id=photo_id, revision=revision, **edit.model_dump()))
 
 
 def delete_photo(services: Services, photo_id: str) -> None:
     (known,) = services.photos.load([photo_id])
     # Even for an unknown ID: its upload may be on Kafka, from another producer, and not yet recorded.
-    _accept(services, PhotoDeleted(id=photo_id, revision=services.revision(known.revision)))
+    accept(services, PhotoDeleted(id=photo_id, revision=services.revision(known.revision)))
     if not known.exists:
         raise NotFound("No photo has this ID.")
 
 
-def _accept(services: Services, event: PhotoEdited | PhotoDeleted) -> Photo:
+def accept(services: Services, event: PhotoEdited | PhotoDeleted) -> Photo:
     services.publisher.send(PHOTOS_EDITED, [event])
     ((_, photo),) = services.photos.apply([event])
     return photo
@@ -149,17 +137,19 @@ def listing_photos(
     offset: int = 0,
     limit: int = 50,
 ) -> PhotoPage:
-    """By score or votes, the photos on show. `newest` has every status; `hidden` is by score."""
+    """By score or votes, the photos on show. `newest` has every status, outside a category. `hidden` is by score."""
     if order == "hidden" and not sees_hidden(caller):
         raise Forbidden("Listing hidden photos needs the upload or review scope.")
-    if category and order != "score":
-        raise InputError("A category can be paged only by score.")
-    ids, total = queries.listing_page(services, listing, order, category, offset, limit)
-    return PhotoPage(
-        photos=photo_views(services, ids, caller),
-        total=total,
-        next_offset=offset + limit if offset + limit < total else None,
-    )
+    return _page(services, caller, offset, *queries.listing_page(services, listing, order, category, offset, limit))
+
+
+def user_photos(services: Services, user: str, caller: ApiKey, offset: int, limit: int) -> PhotoPage:
+    return _page(services, caller, offset, *queries.user_page(services, user, offset, limit))
+
+
+def _page(services: Services, caller: ApiKey, offset: int, ids: list[str], total: int) -> PhotoPage:
+    following = offset + len(ids) if ids and offset + len(ids) < total else None
+    return PhotoPage(photos=photo_views(services, ids, caller), total=total, next_offset=following)
 
 
 def measures(services: Services, photo_id: str, caller: ApiKey) -> Measures:

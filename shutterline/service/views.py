@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from shutterline.views import PhotoView, analysis_fields
 from streams.analyse.models import Ranking
-from streams.events import time_of
-from streams.photos.state import Photo
+from streams.photos.corrections import ABOUT_THE_PICTURE
+from streams.photos.state import Photo, uploaded_at
 from streams.storage.api_keys import ApiKey
 
 MAX_PAGE = 200
@@ -28,6 +28,8 @@ class StoredPhotoView(PhotoView):
     pinned: bool = False
     hidden: bool = False
     votes: int = 0
+    corrected: tuple[str, ...] = ()
+    """Which of `category`, `subject` and `focus` a person has set."""
     rendition: str | None = None
     """The path of a small JPEG without metadata."""
 
@@ -36,7 +38,12 @@ def stored_fields(photo: Photo, ranking: Ranking, caller: ApiKey, model: str) ->
     """The fields of a stored photo's view, without what the key may not see."""
     upload, position = photo.upload, photo.position if caller.may("admin") else None
     refusal = None if photo.pending else photo.refusal
-    return analysis_fields(photo.facts, photo.judgement(model), photo.score(model, ranking.scoring)) | {
+    corrections: dict[str, Any] = {name: value for name in ABOUT_THE_PICTURE if (value := photo.correction(name))}
+    return {
+        **analysis_fields(photo.facts, photo.judgement(model), photo.score(model, ranking.scoring)),
+        **corrections,
+        "corrected": tuple(corrections),
+        "taken_at": photo.taken_at,
         "id": photo.id,
         "listing": upload.listing,
         "status": photo.status,
@@ -50,7 +57,7 @@ def stored_fields(photo: Photo, ranking: Ranking, caller: ApiKey, model: str) ->
         "kind": upload.kind,
         "product_id": upload.product_id,
         "product_category": upload.product_category,
-        "uploaded_at": time_of(upload.revision).isoformat(timespec="milliseconds"),
+        "uploaded_at": uploaded_at(upload).isoformat(timespec="milliseconds"),
         "pinned": photo.pinned,
         "hidden": photo.hidden,
         "votes": photo.votes,

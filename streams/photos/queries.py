@@ -17,8 +17,14 @@ def listing_page(
 ) -> tuple[list[str], int]:
     """Some of a listing's photos, and how many it has in that order and category."""
     keys, model = services.keys, services.models.ranking().active.version
-    index = keys.photos_of("listing", listing) if order == "newest" else keys.ranked(model, order, listing, category)
-    return services.redis.page(index, offset, limit)
+    if order == "newest" and not category:
+        return services.redis.page(keys.photos_of("listing", listing), offset, limit)
+    return services.redis.page(keys.ranked(model, order, listing, category), offset, limit)
+
+
+def user_page(services: Services, user: str, offset: int, limit: int) -> tuple[list[str], int]:
+    """Some of a user's photos, newest first, and how many there are."""
+    return services.redis.page(services.keys.photos_of("user", user), offset, limit)
 
 
 def category_counts(services: Services, listing: str) -> dict[str, int]:

@@ -3,7 +3,8 @@
 `merge` gives the same record for the same set of events, whatever their order and however often each comes.
 """
 
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Any, Literal
 
 from processors.covers.candidates import Candidate
 from processors.images.facts import Facts
@@ -11,8 +12,10 @@ from processors.judgement import Judgement
 from processors.record import Record
 from processors.scoring import Score, score_photo
 from processors.settings import ScoringSettings
-from streams.events import Described, PhotoAnalysed, PhotoDeleted, PhotoEdited, PhotoUploaded
+from streams.events import Described, PhotoAnalysed, PhotoDeleted, PhotoEdited, PhotoUploaded, time_of
+from streams.photos.corrections import CORRECTABLE, Correction, Seen, corrected, corrections_in
 from streams.storage.blobs import blob_key
+from streams.storage.keys import digest
 
 PhotoEvent = PhotoUploaded | PhotoAnalysed | PhotoEdited | PhotoDeleted
 Attempt = PhotoUploaded | PhotoAnalysed
@@ -39,6 +42,7 @@ class Photo(Record):
     """The fields of replaced uploads that later ones left out."""
     edits: dict[str, tuple[int, int]] = {}  # noqa: RUF012
     """The revision and the value of `pinned`, `hidden` and `votes`."""
+    corrections: dict[str, Correction] = {}  # noqa: RUF012
     listings: tuple[str, ...] = ()
     """Every listing that it was analysed for, so that a replay still refreshes one that it has left."""
 
@@ -53,14 +57,15 @@ class Photo(Record):
 
     @property
     def uploads(self) -> list[PhotoUploaded]:
-        """Those uploads, each with the fields that it inherits."""
+        """Those uploads, each with the fields that it inherits, and a caption and tags that were changed since."""
         uploads, fields = [], self.inherited
         for upload in map(upload_of, self.attempts):
-            if fields:
-                values = {name: value for name, (_, value) in (fields | _given(upload)).items()}
-                upload = upload.model_copy(update=values)
-            uploads.append(upload)
-            fields = _given(upload)
+            fields = fields | _given(upload)
+            values: dict[str, Any] = {name: value for name, (_, value) in fields.items()}
+            for name, empty in ("caption", None), ("tags", ()):
+                if (change := self.corrections.get(name)) and change.revision > fields.get(name, (0,))[0]:
+                    values[name] = change.value or empty
+            uploads.append(upload.model_copy(update=values))
         return uploads
 
     @property
@@ -68,7 +73,7 @@ class Photo(Record):
         """The upload that the photo's fields describe. The photo must exist."""
         attempt = self.analysis or self.pending
         assert attempt
-        if not (self.inherited or self.others or self.pending):
+        if not (self.inherited or self.others or self.corrections or self.pending):
             return upload_of(attempt)
         return next(upload for upload in self.uploads if upload.revision == _revision(attempt))
 
@@ -120,7 +125,24 @@ class Photo(Record):
     @property
     def revision(self) -> int:
         """The highest revision that it has seen."""
-        return max(self.deleted, 0, *map(_revision, self.attempts), *(edit[0] for edit in self.edits.values()))
+        changes = [edit[0] for edit in self.edits.values()] + [one.revision for one in self.corrections.values()]
+        return max(self.deleted, 0, *map(_revision, self.attempts), *changes)
+
+    @property
+    def taken_at(self) -> str | None:
+        return self.upload.taken_at or (self.facts.taken_at if self.facts else None)
+
+    @property
+    def picture(self) -> str | None:
+        """Stays the same when the same picture is uploaded again."""
+        return digest(self.facts.fingerprint)[:12] if self.facts else None
+
+    def correction(self, name: Seen) -> Any:
+        """What a person said of the picture in use, if anything."""
+        if not (found := self.corrections.get(name)) or not self.ready:
+            return None
+        holds = found.picture == self.picture if found.picture else found.revision > self.upload.revision
+        return found.value if holds else None
 
     @property
     def position(self) -> tuple[float, float] | None:
@@ -141,7 +163,11 @@ class Photo(Record):
         return self.analysis.judgements if self.analysis else ()
 
     def judgement(self, model: str) -> Judgement | None:
-        return next((judgement for judgement in self.judgements if judgement.model == model), None)
+        """With people's corrections. `judgements` has the models' own."""
+        found = next((judgement for judgement in self.judgements if judgement.model == model), None)
+        if found and self.corrections:
+            return corrected(found, self.correction("category"), self.correction("subject"))
+        return found
 
     def score(self, model: str, settings: ScoringSettings) -> Score | None:
         candidate = self.candidate(model, settings)
@@ -162,6 +188,11 @@ def photo_id(event: PhotoEvent) -> str:
 
 def upload_of(attempt: Attempt) -> PhotoUploaded:
     return attempt.upload if isinstance(attempt, PhotoAnalysed) else attempt
+
+
+def uploaded_at(upload: PhotoUploaded) -> datetime:
+    moment = datetime.fromisoformat(upload.uploaded_at) if upload.uploaded_at else time_of(upload.revision)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _revision(attempt: Attempt) -> int:
@@ -192,20 +223,26 @@ def _better(known: Attempt, new: Attempt) -> Attempt:
 def merge(photo: Photo, event: PhotoEvent) -> Photo:
     deleted, listings = photo.deleted, photo.listings
     attempts = {_revision(attempt): attempt for attempt in photo.attempts}
-    changes: dict[str, tuple[int, int]] = {}
+    flags: dict[str, int | None] = {}
+    corrections, at = dict(photo.corrections), 0
     match event:
         case PhotoDeleted():
             deleted = max(deleted, event.revision)
         case PhotoEdited():
-            given = {"pinned": event.pinned, "hidden": event.hidden, "votes": event.votes}
-            changes = {name: (event.revision, int(value)) for name, value in given.items() if value is not None}
+            at, flags = event.revision, {"pinned": event.pinned, "hidden": event.hidden, "votes": event.votes}
+            for name, new in corrections_in(event).items():
+                corrections[name] = max(corrections.get(name, new), new, key=lambda one: (one.revision, repr(one)))
         case _:
             upload = upload_of(event)
             if isinstance(event, PhotoAnalysed):
                 listings = tuple(sorted({*listings, upload.listing}))
             attempts[upload.revision] = _better(attempts.get(upload.revision, event), event)
-            changes = {"hidden": (upload.revision, 1)} if upload.hidden else {}
+            at, flags = (
+                upload.revision,
+                {"pinned": upload.pinned, "hidden": upload.hidden or None, "votes": upload.votes},
+            )
 
+    changes = {name: (at, int(value)) for name, value in flags.items() if value is not None}
     edits = photo.edits | {name: max(edit, photo.edits.get(name, edit)) for name, edit in changes.items()}
     edits = {name: edits[name] for name in sorted(edits) if edits[name][0] > deleted}
     standing = [attempts[revision] for revision in sorted(attempts) if revision > deleted]
@@ -232,12 +269,13 @@ def merge(photo: Photo, event: PhotoEvent) -> Photo:
         others=others,
         inherited=inherited,
         edits=edits,
+        corrections={name: corrections[name] for name in sorted(corrections) if corrections[name].revision > deleted},
         listings=listings,
     )
 
 
 def erasure(photo: Photo, upload: PhotoUploaded, revision: int) -> list[PhotoDeleted | PhotoEdited]:
-    """The events that erase an upload, when its owner is erased at `revision`, with the pins and votes that it got.
+    """The events that erase an upload, when its owner is erased at `revision`, with all that was done to it.
 
     The deletion reaches no further than the upload, since the photo may be on its way to another listing.
     """
@@ -245,7 +283,7 @@ def erasure(photo: Photo, upload: PhotoUploaded, revision: int) -> list[PhotoDel
     later = [other.revision for other in photo.uploads if other.revision > upload.revision]
     if not later or later[0] > revision:
         revision = revision if later else max(revision, photo.revision + 1)
-        events.append(PhotoEdited(id=photo.id, revision=revision, pinned=False, votes=0))
+        events.append(PhotoEdited(id=photo.id, revision=revision, pinned=False, votes=0, clear=CORRECTABLE))
     if photo.hidden and not later:
         events.append(PhotoEdited(id=photo.id, revision=photo.edits["hidden"][0] + 1, hidden=False))
     return events

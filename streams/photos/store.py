@@ -85,8 +85,17 @@ class PhotoStore(Store):
         known = parse_photo(photo, stored)
         return known, self.services.revision(max(known.revision, *(int(revision or 0) for revision in erased)))
 
+    def is_erased(self, upload: PhotoUploaded) -> bool:
+        """True from the moment that its user or listing is erased, which is before a stage deletes it."""
+        erasures = self.redis.mget(self._erasures(upload.listing, upload.user))
+        return any(upload.revision <= int(revision or 0) for revision in erasures)
+
+    def read_original(self, upload: PhotoUploaded) -> bytes:
+        """The uploaded file, to one byte past the limit of size. Raises `MissingBlob` if it is gone."""
+        return self.services.blobs.get(upload.blob, self.config.images.max_bytes + 1)
+
     def newest_of(self, owner: Owner, name: str) -> int:
-        """The highest revision among the owner's uploads."""
+        """The latest time among the owner's uploads, as a revision."""
         return -int(self.redis.first_score(self.keys.photos_of(owner, name)))
 
     def bar(self, owner: Owner, name: str, revision: int) -> None:

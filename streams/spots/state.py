@@ -35,5 +35,5 @@ def place(photo: Photo, precision: int, ranking: Ranking) -> Placement | None:
     cell, user = cell_of(*position, precision), photo.upload.user
     if photo.hidden or not (score := photo.score(ranking.active.version, ranking.scoring)):
         return Placement(cell, user, None, None)
-    taken = datetime.fromisoformat(str(photo.facts.taken_at)) if photo.facts.taken_at else None
+    taken = datetime.fromisoformat(photo.taken_at) if photo.taken_at else None
     return Placement(cell, user, f"{photo.id}\t{taken.hour}\t{taken.month}" if taken else photo.id, score.value)

@@ -168,7 +168,7 @@ def test_keys_are_stored_hashed_and_revoked_at_once(api):
 WHO_MAY = {
     "upload_photo edit_photo delete_photo": {"upload"},
     "get_covers get_many_covers page_photos list_listings get_many_photos get_photo": {"read"},
-    "get_rendition get_measures get_overview": {"read"},
+    "count_categories get_rendition get_measures get_overview": {"read"},
     "find_spots get_spots_extent": {"read"},
     "search search_by_picture search_groups search_groups_by_picture get_group get_near_duplicates": {"read"},
     "recommend_spots get_ratings": {"personal"},
@@ -176,7 +176,7 @@ WHO_MAY = {
     "get_listing": {"read", "review"},
     "report_listing": {"upload", "review"},
     "decide_listing undo_decision page_review get_review_summary get_review_evaluation": {"review"},
-    "erase_user erase_listing list_dead_letters replay_dead_letter discard_dead_letter": set(),
+    "page_user_photos erase_user erase_listing list_dead_letters replay_dead_letter discard_dead_letter": set(),
 }
 
 

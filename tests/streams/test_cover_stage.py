@@ -65,7 +65,12 @@ def histories(draw, model):
                 "category": draw(st.sampled_from(["food", "inside"])),
                 "hidden": kind == 2 and draw(st.booleans()),
             }
-            fields = {"user": st.just("ann"), "caption": st.sampled_from("xy"), "clear": st.just(("caption",))}
+            fields = {
+                "votes": st.integers(0, 9),
+                "user": st.just("ann"),
+                "caption": st.sampled_from("xy"),
+                "clear": st.just(("caption",)),
+            }
             signals |= draw(st.fixed_dictionaries({}, optional=fields))
             result = analysed(photo, model=model, revision=revision, **signals)
             if draw(st.integers(0, 2)) == 0:
@@ -79,6 +84,8 @@ def histories(draw, model):
                     {}, optional={"pinned": st.booleans(), "hidden": st.booleans(), "votes": st.integers(0, 99)}
                 )
             )
+            corrections = {"caption": st.just("z"), "category": st.just("drink"), "clear": st.just(("category",))}
+            edit |= draw(st.fixed_dictionaries({}, optional=corrections))
             events.append(PhotoEdited(id=photo, revision=revision, **edit))
     return events, draw(st.permutations(events + draw(st.lists(st.sampled_from(events), max_size=8))))
 
