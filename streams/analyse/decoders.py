@@ -21,7 +21,7 @@ from processors.images.facts import Facts, read_photo
 from processors.settings import ImageLimits
 
 # The first death may be no fault of the file: the system may have killed or paused the process.
-_TRIES, _PAUSE_SECONDS = 3, 0.5
+_TRIES, _PAUSE_SECONDS = 3, 0.2
 _START_SECONDS = 120
 # More than any decoder takes: so much for each pixel, and for its threads.
 _BYTES_A_PIXEL, _SPARE_BYTES = 24, 256 << 20
@@ -29,6 +29,10 @@ _BYTES_A_PIXEL, _SPARE_BYTES = 24, 256 << 20
 
 class DecoderFailed(Exception):
     """A file crashed or hung its decoder, or left it short of memory, on every try."""
+
+
+class DecoderHung(DecoderFailed):
+    """Its last try ran out of time."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +113,11 @@ class Decoders:
                     decoder = None
                     if isinstance(error, Unavailable):
                         raise
-                    faults = {TimeoutError: f"hung for {self._seconds:g} s", MemoryError: "ran out of memory"}
-                    fault = faults.get(type(error), "crashed or was killed")
-            raise DecoderFailed(f"The decoder {fault} on this file, on each of {_TRIES} tries.")
+                    fault = type(error)
+            if fault is TimeoutError:
+                raise DecoderHung(f"The decoder hung for {self._seconds:g} s on this file, on each of {_TRIES} tries.")
+            how = "ran out of memory" if fault is MemoryError else "crashed or was killed"
+            raise DecoderFailed(f"The decoder {how} on this file, on each of {_TRIES} tries.")
         except OSError as error:
             raise Unavailable(f"A decoder process cannot be started: {error.strerror}") from error
         finally:

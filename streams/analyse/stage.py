@@ -19,7 +19,7 @@ from processors.judgement import Judgement
 from processors.scoring import score_photo
 from processors.settings import ScoringSettings
 from streams import metrics
-from streams.analyse.decoders import Decoded, DecoderFailed, Decoders
+from streams.analyse.decoders import Decoded, DecoderFailed, DecoderHung, Decoders
 from streams.analyse.models import ModelFault
 from streams.events import PhotoAnalysed, PhotoUploaded, RescoreRequested
 from streams.photos.state import Photo
@@ -44,6 +44,7 @@ class _Task:
     decoded: Decoded | None = None
     rejection: str | None = None
     failure: str | None = None
+    hung: bool = False
     judgements: list[Judgement] = field(default_factory=list)
 
 
@@ -85,7 +86,10 @@ class Analyser(Handler):
         tasks = [_Task(event, photo) for event, photo in known if _needed(event, photo, ranking.versions)]
 
         list(self._threads.map(lambda task: self._read(task, models), tasks))
-        if any(task.failure for task in tasks):
+        if failed := [task for task in tasks if task.failure]:
+            # An outage may have ended just now, so a photo must fail between two checks that pass.
+            self.check()
+            list(self._threads.map(lambda task: self._read(task, models), (t for t in failed if not t.hung)))
             self.check()
         for index, model in enumerate(models):
             self._judge([task for task in tasks if task.decoded], model, index)
@@ -126,7 +130,7 @@ class Analyser(Handler):
         return self._decoders.decode(services.read_blob(key, limit), bundles)
 
     def _read(self, task: _Task, models: Sequence[Model]) -> None:
-        services, event = self._services, task.event
+        services, event, task.failure = self._services, task.event, None
         key = event.blob if isinstance(event, PhotoUploaded) else task.known.rendition
         try:
             with metrics.STEP_SECONDS.labels("decode").time():
@@ -134,7 +138,7 @@ class Analyser(Handler):
         except Rejected as error:
             task.rejection = str(error)
         except (MissingBlob, DecoderFailed) as error:
-            task.failure = str(error)
+            task.failure, task.hung = str(error), isinstance(error, DecoderHung)
         if task.decoded and isinstance(event, PhotoUploaded):
             with metrics.STEP_SECONDS.labels("store").time():
                 services.blobs.put(blob_key("renditions", event.id, event.revision), task.decoded.rendition)

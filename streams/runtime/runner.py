@@ -22,6 +22,7 @@ log = structlog.get_logger(__name__)
 FAILURES_IN_A_ROW = 5
 """When this many well-formed events of a topic fail with no success between, the fault is taken to be the stage's."""
 _COMMITTED_SECONDS = 2
+_NEWEST = 20
 
 
 class Halted(Exception):
@@ -173,19 +174,21 @@ class Runner:
     def _look_ahead(self, topic: Topic, start: Offsets, leaving: threading.Event) -> None:
         """Try the events that wait behind a halted batch, from `start`, which is moved on.
 
-        One that gets through shows that the stage works. Those that failed before it may then become dead letters.
+        One that gets through shows that the stage works, so the others that wait may become dead letters. The newest
+        come first, because a worker that fails its health check may be restarted before it has been through them all.
         """
         admin = self.services.admin
         first, end = admin.bounds([topic.name], stable=True)
-        failures = self.stage.batch_size
-        for message in admin.read(topic, start or admin.positions(self.stage.name, first)):
-            if leaving.is_set():
-                return
-            with suppress(InputError), self._my_turn():
-                if not self._failure([topic.parse(message)]):
-                    self._count(topic, -failures)
+        committed = admin.positions(self.stage.name, first)
+        newest = {place: max(at, end[place] - _NEWEST) for place, at in committed.items()}
+        for offsets in [start] if start else [newest, committed]:
+            for message in admin.read(topic, offsets):
+                if leaving.is_set():
                     return
-                failures += 1
+                with suppress(InputError), self._my_turn():
+                    if not self._failure([topic.parse(message)]):
+                        self._count(topic, -sum(end[place] - at for place, at in committed.items()))
+                        return
         start.update(end)
 
     def _confirm(self) -> None:

@@ -111,6 +111,14 @@ def test_a_fault_that_a_good_picture_meets_too_is_an_outage(services, monkeypatc
     assert statuses(services) == {"good": "ready"}
 
 
+def test_an_outage_that_ends_just_before_the_check_fails_no_photo(services, monkeypatch):
+    runner, batch = Runner(services, ANALYSE, threading.Event()), [upload(services, "good")]
+    deny(monkeypatch, services)
+    monkeypatch.setattr(services.models, "check", monkeypatch.undo)
+    assert runner.process(batch)
+    assert statuses(services) == {"good": "ready"}
+
+
 def test_a_blob_that_a_healthy_store_will_not_give_fails_only_its_photo_and_can_be_replayed(services):
     runner = Runner(services, ANALYSE, threading.Event())
     batch = [upload(services, photo) for photo in ("archived", "good")]

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 from aiokafka.consumer.fetcher import PartitionRecords
 from confluent_kafka import Producer, TopicPartition
+from structlog.testing import capture_logs
 
 from streams.runtime import retention
 from streams.runtime.consumer import Consumer
@@ -22,8 +23,8 @@ LIVE, BULK = PHOTOS_CHANGED, PHOTOS_EDITED
 class Rig(Handler):
     """A stage that notes the IDs that it is given."""
 
-    def __init__(self, services, cleanup):
-        self.services, self.cleanup, self.handled = services, cleanup, []
+    def __init__(self, services, cleanup, logs):
+        self.services, self.cleanup, self.logs, self.handled = services, cleanup, logs, []
         self.before = lambda events: None
         self.stage = Stage("test", (LIVE, BULK), lambda _: self, batch_size=50, within=0.015)
         services.admin.ensure_topics([LIVE, DEAD_LETTERS])
@@ -57,8 +58,8 @@ class Rig(Handler):
 
 @pytest.fixture
 def rig(services):
-    with ExitStack() as cleanup:
-        yield Rig(services, cleanup)
+    with capture_logs() as logs, ExitStack() as cleanup:
+        yield Rig(services, cleanup, logs)
 
 
 def test_records_are_read_however_they_are_compressed(rig):
@@ -143,6 +144,7 @@ def test_a_stage_whose_every_event_fails_halts_without_burying_them_and_resumes_
     rig.start()
     eventually(lambda: not rig.consumer.live)
     assert (rig.services.dead_letters.count(), rig.lag()) == (0, 8)
+    assert [line["log_level"] for line in rig.logs if line["event"] == "stage halted"][:1] == ["error"]
     rig.before = lambda events: None
     eventually(lambda: not rig.lag() and rig.consumer.live)
     assert (set(rig.handled), rig.services.dead_letters.count()) == (set("abcdefgh"), 0)
