@@ -10,6 +10,7 @@ from processors.errors import InputError, explain
 from processors.record import Record
 from processors.search.regions import Box, read_region
 from processors.settings import DEFAULT_LIMITS
+from processors.tables.columns import Renamed
 from processors.tables.reader import Row, read_table
 from processors.tables.values import parse_number
 
@@ -49,10 +50,10 @@ class Pair(Record):
     category: str | None = None
 
 
-def read_pairs(path: str | Path) -> list[Pair]:
+def read_pairs(path: str | Path, renamed: Renamed | None = None) -> list[Pair]:
     """Relative paths start at the table's folder."""
     pairs: list[Pair] = []
-    for row in read_table(path, COLUMNS, required=["scene", "iconic"]):
+    for row in read_table(path, COLUMNS, required=["scene", "iconic"], renamed=renamed):
         if len(pairs) == MAX_PAIRS:
             raise InputError(f"{path} has more than {MAX_PAIRS:,} pairs")
         scene, iconic = (_file(row, column, Path(path).parent) for column in ("scene", "iconic"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from processors.errors import InputError
+from processors.tables.columns import Renamed
 from processors.tables.reader import read_table
 from processors.tables.values import parse_number
 
@@ -16,11 +17,13 @@ COLUMNS = {
 }
 
 
-def read_ratings(path: Path, folder: Path | None, skipped: Callable[[str], None]) -> dict[str, float]:
+def read_ratings(
+    path: Path, folder: Path | None, skipped: Callable[[str], None], renamed: Renamed | None = None
+) -> dict[str, float]:
     """Each file's mean rating, since a file may have a row for each rater. A row with no rating goes to `skipped`."""
     ratings = defaultdict(list)
     folder = folder or path.parent
-    for row in read_table(path, COLUMNS, required=list(COLUMNS)):
+    for row in read_table(path, COLUMNS, required=list(COLUMNS), renamed=renamed):
         if (rating := row.parse("rating", parse_number)) is None:
             skipped(f"line {row.line}: it has no rating")
             continue

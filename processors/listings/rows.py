@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from processors.errors import InputError, explain
 from processors.listings.listing import Listing
+from processors.tables.columns import Renamed
 from processors.tables.reader import MISSING, Row, read_table
 from processors.tables.values import parse_flag, parse_number, parse_time
 
@@ -54,10 +55,14 @@ class ListingRow:
 
 
 def read_listings(
-    path: str | Path, also: tuple[str, ...] = (), day_first: bool | None = None, encoding: str | None = None
+    path: str | Path,
+    also: tuple[str, ...] = (),
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    renamed: Renamed | None = None,
 ) -> Iterator[ListingRow]:
     """`also` names the columns that are required besides the name."""
-    for row in read_table(path, COLUMNS, ("name", *also), encoding):
+    for row in read_table(path, COLUMNS, ("name", *also), encoding, renamed):
         try:
             yield ListingRow(row, Listing.model_validate(_fields(row, day_first)))
         except InputError as error:

@@ -7,8 +7,9 @@ from pathlib import Path
 from processors.errors import InputError
 from processors.spots.geohash import cell_of
 from processors.spots.ratings import Visits
+from processors.tables.columns import Renamed
 from processors.tables.reader import Row, read_table
-from processors.tables.values import parse_number
+from processors.tables.values import parse_degrees
 
 COLUMNS = {
     "user": ["user_id", "username", "uid", "owner", "owner_id", "nsid", "user_nsid", "photographer", "author"],
@@ -17,10 +18,12 @@ COLUMNS = {
 }
 
 
-def read_visits(path: str | Path, precision: int, skipped: Callable[[str], None]) -> Visits:
+def read_visits(
+    path: str | Path, precision: int, skipped: Callable[[str], None], renamed: Renamed | None = None
+) -> Visits:
     """Users in order of appearance, even those with no usable photo. Each bad row goes to `skipped` with its line."""
     visits: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in read_table(path, COLUMNS, required=list(COLUMNS)):
+    for row in read_table(path, COLUMNS, required=list(COLUMNS), renamed=renamed):
         try:
             if (user := row.text("user")) is None:
                 raise InputError(f"line {row.line}: no user")
@@ -32,17 +35,9 @@ def read_visits(path: str | Path, precision: int, skipped: Callable[[str], None]
 
 
 def _position(row: Row) -> tuple[float, float]:
-    latitude, longitude = row.parse("lat", _degrees, 90, "NS"), row.parse("lon", _degrees, 180, "EW")
+    latitude, longitude = row.parse("lat", parse_degrees, 90, "NS"), row.parse("lon", parse_degrees, 180, "EW")
     if latitude is None or longitude is None:
         raise InputError(f"line {row.line}: no position")
     if latitude == longitude == 0:
         raise InputError(f"line {row.line}: no position (0, 0 is what a camera writes without a fix)")
     return latitude, longitude
-
-
-def _degrees(text: str, largest: float, hemispheres: str) -> float:
-    """Decimal degrees, signed or followed by a hemisphere's letter."""
-    side = text[-1].upper()
-    if side not in hemispheres or text[0] in "-\u2212":
-        return parse_number(text, largest)
-    return parse_number(text[:-1], largest) * (1 if side == hemispheres[0] else -1)

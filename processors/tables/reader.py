@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from processors.errors import InputError
+from processors.tables.columns import Columns, Names, Renamed
+from processors.tables.values import AmbiguousDate
 
 MAX_LINE = 1 << 20
 MAX_TITLE_LINES = 30
@@ -25,7 +27,6 @@ _SAMPLE_BYTES = 1 << 20
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 T = TypeVar("T")
-Columns = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +52,20 @@ class Row:
         try:
             return None if text is None or text.lower() in MISSING else parser(text, *options)
         except ValueError as error:
-            raise InputError(f"line {self.line}: {column}: {error}") from None
+            option = ", or give --day-first or --month-first" if isinstance(error, AmbiguousDate) else ""
+            raise InputError(f"line {self.line}: {column}: {error}{option}") from None
 
 
 def read_table(
-    path: str | Path, columns: Columns, required: Sequence[str] = (), encoding: str | None = None
+    path: str | Path,
+    columns: Columns,
+    required: Sequence[str] = (),
+    encoding: str | None = None,
+    renamed: Renamed | None = None,
+    unused: Callable[[str], None] = lambda name: None,
 ) -> Iterator[Row]:
-    """Yield each row that is not empty. `columns` maps our names to other names for them, best first; "-" is stdin."""
+    """Yield each row that is not empty. The path "-" is stdin. `unused` gets the names of columns that are not read."""
+    names = Names(columns, required, renamed or {}, unused)
     # Buffered so that the sample can be looked at without being consumed, also from a pipe.
     with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as source:
         raw = io.BufferedReader(source, _SAMPLE_BYTES)  # type: ignore[type-var]
@@ -72,7 +80,7 @@ def read_table(
             if start.startswith(("PK\x03\x04", "%PDF")) or "\0" in head[0] or re.match(r"\[\s*\{|\{\s*\n", start):
                 raise InputError("this is not CSV or JSON Lines; save it as one of them")
             read = _json_rows if start.startswith("{") else _csv_rows
-            yield from read(head, lines, _Names(columns, required))
+            yield from read(head, lines, names)
         except (InputError, LookupError, UnicodeError) as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -94,30 +102,8 @@ def _lines(file: TextIO) -> Iterator[str]:
         yield line
 
 
-@lru_cache(maxsize=1024)
-def _plain(name: str) -> str:
-    return re.sub(r"\(.*?\)|[\W_]", "", name[:200].casefold())
-
-
-class _Names:
-    def __init__(self, columns: Columns, required: Sequence[str]) -> None:
-        self.columns, self.required = columns, required
-        self.known = {ours: [_plain(name) for name in (ours, *others)] for ours, others in columns.items()}
-
-    def find(self, header: Iterable[str]) -> dict[str, int]:
-        places: dict[str, int] = {}
-        for place, name in enumerate(header):
-            places.setdefault(_plain(name), place)
-        found = ((ours, [places[name] for name in names if name in places]) for ours, names in self.known.items())
-        return {ours: matches[0] for ours, matches in found if matches}
-
-    def missing(self, found: Iterable[str]) -> str:
-        absent = [name for name in self.required if name not in found]
-        return ", ".join(" or ".join(map(repr, (name, *self.columns[name][:3]))) for name in absent)
-
-
-def _json_rows(head: list[str], rest: Iterator[str], names: _Names) -> Iterator[Row]:
-    find = lru_cache(maxsize=64)(names.find)
+def _json_rows(head: list[str], rest: Iterator[str], names: Names) -> Iterator[Row]:
+    find = lru_cache(maxsize=64)(names.use)
     for number, line in enumerate(chain(head, rest), 1):
         if not line.strip():
             continue
@@ -130,6 +116,7 @@ def _json_rows(head: list[str], rest: Iterator[str], names: _Names) -> Iterator[
         else:
             cells = list(record.values())
             yield Row(number, {ours: cells[place] for ours, place in find(tuple(record)).items()}, typed=True)
+    names.check_renamed()
 
 
 def _line_fault(line: str) -> str | None:
@@ -138,7 +125,7 @@ def _line_fault(line: str) -> str | None:
     return "not valid text; save the file as UTF-8" if _UNDECODED.search(line) else None
 
 
-def _find_header(head: list[str], names: _Names) -> tuple[int, str, list[str]]:
+def _find_header(head: list[str], names: Names) -> tuple[int, str, list[str]]:
     """The line and separator that name the most known columns; of equals, the first."""
     candidates = [
         (index, separator, next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []))
@@ -153,16 +140,17 @@ def _find_header(head: list[str], names: _Names) -> tuple[int, str, list[str]]:
     index, separator, header = max(candidates, key=lambda candidate: fit(candidate[2]))
     found = names.find(header)
     if missing := names.missing(found) or ("" if found else " or ".join(map(repr, names.columns))):
-        raise InputError(f"found no column named {missing}; the first rows must hold a header")
+        advice = "the first rows must hold a header, and --column OURS=THEIRS takes another name"
+        raise InputError(f"found no column named {missing}; {advice}")
     for ours, place in found.items():
         if [name.strip().casefold() for name in header].count(header[place].strip().casefold()) > 1:
             raise InputError(f"line {index + 1}: two columns are named {ours!r}; rename one")
     return index, separator, header
 
 
-def _csv_rows(head: list[str], rest: Iterator[str], names: _Names) -> Iterator[Row]:
+def _csv_rows(head: list[str], rest: Iterator[str], names: Names) -> Iterator[Row]:
     index, separator, header = _find_header(head, names)
-    places, width = names.find(header), len(header)
+    places, width = names.use(header), len(header)
     spaced = f"{separator} " in head[index]
     for number, cells, fault in _records(chain(head[index + 1 :], rest), index + 2, separator, spaced):
         if fault:

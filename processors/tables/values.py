@@ -13,6 +13,10 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+class AmbiguousDate(ValueError):
+    """Its day and its month could be either way round."""
+
+
 def parse_number(value: object, largest: float = math.inf) -> float:
     """Read 43.7, 43,7 or 1,234.5. A bound on the size settles whether "43,721" has a decimal comma."""
     text = str(value).translate(_NUMBER_SIGNS)
@@ -30,6 +34,25 @@ def parse_number(value: object, largest: float = math.inf) -> float:
     if abs(number) > largest:
         raise ValueError(f"must be between -{largest:g} and {largest:g}")
     return number
+
+
+def parse_count(value: object) -> int:
+    """Read a whole number from 0. Only thousands can explain 1,234 or 1.234, but 1.000 may also be one."""
+    text = str(value).translate(_NUMBER_SIGNS)
+    if re.fullmatch(r"[1-9]\d{0,2}[,.]000", text):
+        raise ValueError(f"{text} could be {text[:-4]} or thousands; write only digits")
+    number = parse_number(re.sub("[,.]", "", text) if re.fullmatch(r"[1-9]\d{0,2}[,.]\d{3}", text) else text)
+    if number < 0 or number % 1:
+        raise ValueError("must be a whole number, 0 or more")
+    return int(number)
+
+
+def parse_degrees(text: str, largest: float, hemispheres: str) -> float:
+    """Decimal degrees, signed or followed by a hemisphere's letter."""
+    side = text[-1].upper()
+    if side not in hemispheres or text[0] in "-\u2212":
+        return parse_number(text, largest)
+    return parse_number(text[:-1], largest) * (1 if side == hemispheres[0] else -1)
 
 
 def parse_flag(value: object) -> bool:
@@ -60,7 +83,7 @@ def _spelled_time(text: str, day_first: bool | None) -> datetime:
         if day_first is None and numeric[2] == ".":
             day_first = True  # Wherever dates take dots, the day leads.
         if day_first is None and first != second and max(first, second) <= 12:
-            raise ValueError(f"{numeric[0]} could be day first or month first; write it as YYYY-MM-DD")
+            raise AmbiguousDate(f"{numeric[0]} could be day first or month first; write it as YYYY-MM-DD")
     try:
         # dateutil fills what is missing from its default, so two defaults show whether the date is whole.
         readings: list[datetime] = [

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from processors.errors import InputError
 from processors.listings.evaluation import Report
 from processors.listings.rows import read_listings
 from processors.settings import ListingSettings
-from shutterline.cli.options import OutputFile, given, json_option
+from shutterline.cli.options import OutputFile, given, json_option, reading_options
 from shutterline.offline.listings import Faults, classify_rows, evaluate_rows, train_weights
 from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings, service_settings
@@ -24,12 +23,6 @@ threshold_option = click.option(
     "--threshold", type=click.FloatRange(0, 1), help="The probability from which a listing is flagged."
 )
 method_option = click.option("--method", type=click.Choice(["blend", "bayes"]), help="How a name is judged.")
-
-
-def reading_options(function: Callable[..., None]) -> Callable[..., None]:
-    order = click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2026.")
-    encoding = click.option("--encoding", help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
-    return order(encoding(json_option(function)))
 
 
 def _settings(**flags: Any) -> ListingSettings:
@@ -46,6 +39,7 @@ def command() -> None:
 @threshold_option
 @method_option
 @reading_options
+@json_option
 def classify(listings: str, threshold: float | None, method: str | None, as_json: bool, **reading: Any) -> None:
     """Flag the events in LISTINGS, a CSV or JSON Lines file. Only the column `name` is required."""
     faults, good, flagged = Faults(), 0, 0
@@ -75,6 +69,7 @@ def classify(listings: str, threshold: float | None, method: str | None, as_json
 @click.argument("listings", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--restart", is_flag=True, help="Begin at the first row, even if an earlier scan stopped part way.")
 @reading_options
+@json_option
 def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
     """Send the existing listings in LISTINGS to the running service. It needs the columns `id` and `name`.
 
@@ -108,6 +103,7 @@ def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
 @threshold_option
 @method_option
 @reading_options
+@json_option
 def evaluate_command(
     labelled: str | None, threshold: float | None, method: str | None, as_json: bool, **reading: Any
 ) -> None:
@@ -136,6 +132,7 @@ def evaluate_command(
 @click.option("--also", type=TABLE, multiple=True, help="More labelled names, which count a quarter as much.")
 @click.option("--out", type=OutputFile(), required=True, help="The weights file to write.")
 @reading_options
+@json_option
 def train(labelled: str, also: tuple[str, ...], out: Path, as_json: bool, **reading: Any) -> None:
     """Fit new weights to the names in LABELLED, and score them in five grouped folds. Needs the train extra."""
     for method, report in train_weights(labelled, also, out, _settings(), **reading).items():

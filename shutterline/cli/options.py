@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,30 @@ def given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def _renamed(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    for pair in pairs:
+        ours, _, theirs = map(str.strip, pair.partition("="))
+        if not (ours and theirs) or renamed.setdefault(ours, theirs) != theirs:
+            raise click.BadParameter(f"{pair!r}: give each column once, as OURS=THEIRS")
+    return renamed
+
+
+def reading_options(function: Callable[..., None]) -> Callable[..., None]:
+    """For a table that may hold dates. They arrive as `day_first`, `encoding` and `renamed`."""
+    order = click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2026.")
+    encoding = click.option("--encoding", help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
+    return order(encoding(column_option(function)))
+
+
+column_option = click.option(
+    "--column",
+    "renamed",
+    metavar="OURS=THEIRS",
+    multiple=True,
+    callback=_renamed,
+    help="Read the table's column THEIRS as OURS. May be repeated.",
+)
 html_option = click.option("--html", type=OutputFile(), help="Write a contact sheet.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines instead of a table.")
 model_option = click.option("--model", metavar="M", help="fast (the default), accurate, or a bundle's folder.")

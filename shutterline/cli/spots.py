@@ -14,7 +14,7 @@ from processors.spots.methods import DEFAULT, METHODS, fit
 from processors.spots.ratings import Visits
 from processors.spots.recommender import MAX_COUNT
 from processors.spots.visits import read_visits
-from shutterline.cli.options import OutputFile, given, json_option
+from shutterline.cli.options import OutputFile, column_option, given, json_option
 from shutterline.output import note, print_json, print_table, progress, track
 from shutterline.settings import load_settings
 
@@ -34,6 +34,7 @@ def table_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option("--precision", type=int, help="Length of the geohash, 5 to 8. 7, the default, is about 150 m."),
         click.option("--delta", type=float, help="Metres that a virtual rating reaches.  [default: 200]"),
         click.option("--min-users", type=int, help="Users in a cell before it is recommended.  [default: 3]"),
+        column_option,
         json_option,
     ]
     for option in reversed(options):
@@ -49,10 +50,10 @@ def command() -> None:
 @command.command()
 @table_options
 @click.option("--method", type=Method(METHODS), default=DEFAULT, show_default=True, help="The recommender.")
-def recommend(photos: str, k: int, method: str, as_json: bool, **flags: Any) -> None:
+def recommend(photos: str, k: int, method: str, renamed: dict[str, str], as_json: bool, **flags: Any) -> None:
     """Recommend cells to every user in PHOTOS, a CSV file with the columns user, lat and lon."""
     settings = _settings(flags)
-    visits = _read(photos, settings)
+    visits = _read(photos, settings, renamed)
     recommender = fit(method, visits, settings)
     if not recommender("", 1):
         note(f"No cell has photos by {settings.min_users} users, so there are no spots. Try a lower --precision.")
@@ -81,6 +82,7 @@ def evaluate(
     seed: int,
     splits: int,
     plot: Path | None,
+    renamed: dict[str, str],
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -88,7 +90,7 @@ def evaluate(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("name a .png, .svg or .pdf file", param_hint="--plot")
     settings, methods, seeds = _settings(flags), methods or METHODS, range(seed, seed + splits)
-    visits = _read(photos, settings)
+    visits = _read(photos, settings, renamed)
     _report("test", evaluation.evaluate(visits, methods, settings, k, seeds), len(methods), as_json)
     if plot:
         swept = [*(method for method in methods if method in evaluation.USE_DELTA), evaluation.BASELINE]
@@ -117,7 +119,7 @@ def _settings(flags: dict[str, Any]) -> SpotSettings:
         raise InputError(explain(error)) from None
 
 
-def _read(path: str, settings: SpotSettings) -> Visits:
+def _read(path: str, settings: SpotSettings, renamed: dict[str, str]) -> Visits:
     skipped = 0
 
     def skip(reason: str) -> None:
@@ -125,7 +127,7 @@ def _read(path: str, settings: SpotSettings) -> Visits:
         skipped += 1
         note(f"Skipped {reason}")
 
-    visits = read_visits(path, settings.precision, skip)
+    visits = read_visits(path, settings.precision, skip, renamed)
     used = sum(sum(cells.values()) for cells in visits.values())
     note(f"Read {used:,} photos of {len(visits):,} users; skipped {skipped:,} {'row' if skipped == 1 else 'rows'}.")
     if not used:

@@ -13,7 +13,7 @@ from models.evaluation.pairs import ImageRef, read_pairs
 from models.evaluation.recall import RANKS
 from models.training.examples import Splits
 from processors.errors import InputError
-from shutterline.cli.options import given, json_option, model_option
+from shutterline.cli.options import column_option, given, json_option, model_option
 from shutterline.offline.files import in_parallel
 from shutterline.offline.train import train_categories, train_quality
 from shutterline.output import note, print_json, print_table, progress
@@ -113,9 +113,17 @@ def categories(folder: Path, out: Path, model: str | None, as_json: bool) -> Non
 @click.option("--keep", type=click.FloatRange(0, 100), help="How strongly to stay near the old embedding (2).")
 @click.option("--views", type=click.IntRange(1, 32), default=3, help="Variations of each scene to learn from (3).")
 @click.option("--steps", type=click.IntRange(1, 10**6), help="Batches of 128 pairs. By default, by their number.")
+@column_option
 @json_option
 def embedding(
-    pairs: Path, out: Path, model: str | None, validation: Path | None, views: int, as_json: bool, **flags: Any
+    pairs: Path,
+    out: Path,
+    model: str | None,
+    validation: Path | None,
+    views: int,
+    renamed: dict[str, str],
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Learn to match a product in a scene to its catalogue picture. Scores and categories do not change.
 
@@ -127,8 +135,8 @@ def embedding(
     from models.training.embedding.train import hold_out, train_embedding
 
     check_vacant(out)
-    base, known = load_bundle(load_settings(model=model).model), read_pairs(pairs)
-    training, checks = (known, read_pairs(validation)) if validation else hold_out(known, HELD_OUT)
+    base, known = load_bundle(load_settings(model=model).model), read_pairs(pairs, renamed)
+    training, checks = (known, read_pairs(validation, renamed)) if validation else hold_out(known, HELD_OUT)
     if flags["category_weight"] and not any(pair.category for pair in training):
         raise InputError(f"--category-weight needs a category column in {pairs}")
     recipe = Recipe(**{"steps": steps_for(len(training))} | given(**flags))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from processors.errors import InputError
 from processors.tables.reader import MAX_LINE, read_table
-from processors.tables.values import parse_flag, parse_number, parse_time
+from processors.tables.values import parse_count, parse_flag, parse_number, parse_time
 
 COLUMNS = {"name": ["title"], "lat": ["latitude"]}
 
@@ -132,3 +132,30 @@ def test_part_of_a_date_is_refused(text):
 def test_unix_times_and_flags():
     assert parse_time(1_773_446_400) == parse_time("1773446400000") == datetime(2026, 3, 14, tzinfo=UTC)
     assert [parse_flag(text) for text in ("TRUE", "no", 1)] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Export\nname;Title (de);Title (en);lat\n7;Haus;House;43\n",
+        '{"name": "7", "Title (de)": "Haus", "Title (en)": "House", "lat": "43"}\n',
+    ],
+)
+def test_a_column_that_the_user_names_is_read_as_that_and_nothing_else(read, content):
+    unused = []
+    (row,) = read(content, renamed={"Name": "title (EN)", "latitude": "name"}, unused=unused.append)
+    assert (row.values, unused) == ({"name": "House", "lat": "7"}, ["Title (de)", "lat"])
+    assert read(content, renamed={"name": "lat"})[0].values == {"name": "43"}
+    with pytest.raises(InputError, match="named 'north'"):
+        read(content, renamed={"lat": "north"})
+    with pytest.raises(InputError, match="'colour' is not one of name, lat"):
+        read(content, renamed={"colour": "name"})
+
+
+def test_a_count_is_whole_and_never_guessed():
+    assert [parse_count(text) for text in ("12", "12.0", "12,00", "1,234", "1.234", "1 234", "1,000,000")] == [
+        *[12] * 3, *[1234] * 3, 10**6,
+    ]  # fmt: skip
+    for text in "-1", "1.5", "many", "5.000":
+        with pytest.raises(ValueError, match=r"number|thousands"):
+            parse_count(text)

@@ -82,3 +82,11 @@ def test_evaluate_measures_every_method_and_plots_the_sweep(spots, tmp_path):
         assert line["hit_rate"]["low"] <= line["hit_rate"]["value"] <= line["hit_rate"]["high"]
         assert line["reciprocal_rank"]["value"] <= line["discounted_gain"]["value"] <= line["hit_rate"]["value"]
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_columns_may_have_any_names(spots):
+    text = CLEAN.replace("user,lat,lon", "who,y,x")
+    assert (
+        lines(spots("recommend", text, "--json", "--column=user=who", "--column=lat=y", "--column=lon=x")) == EXPECTED
+    )
+    assert "OURS=THEIRS" in spots("recommend", text, "--column=user").stderr
