@@ -2,17 +2,21 @@
 
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
+import httpx
 import psutil
 
-from shutterline.stack.child import free_port
+from shutterline.stack.child import LOOPBACK, free_port
 from shutterline.stack.state import running_settings
-from tests.support import ANY_SUBJECT, eventually
+from tests.support import ANY_SUBJECT, eventually, shutterline
 
 PID_FILES = {
     "api": "roles/api.pid",
@@ -48,6 +52,7 @@ class Cluster:
         for process in [*self.extra_workers, self.up]:
             process.terminate()
             process.wait(120)
+        self.extra_workers.clear()
 
     def process(self, name):
         """Waits for the supervisor to have started it again, if an earlier fault ended it."""
@@ -75,6 +80,10 @@ class Cluster:
             self.add_worker,
             self.remove_worker,
             self.fill_blob_store,
+            self.deny_originals,
+            self.stall_bodies,
+            self.lose_redis_and_restore,
+            *([self.take_model_from_triton] if self.triton else []),
         )
         return faults | {harm.__name__.replace("_", " "): (harm, None) for harm in whole}
 
@@ -144,3 +153,65 @@ class Cluster:
                 with suppress(psutil.NoSuchProcess):
                     writer.rlimit(psutil.RLIMIT_FSIZE, (limit, psutil.RLIM_INFINITY))
             time.sleep(rng.uniform(1, 4) if limit == 2 else 0)
+
+    def deny_originals(self, _, rng):
+        """The store answers, but no original can be read or written, as under a wrong policy. No photo may fail."""
+        originals = Path(self.settings["SHUTTERLINE_BLOBS"], "originals")
+        aside, processes = originals.with_name("aside"), [self.process("api"), self.process("worker")]
+        for deny in True, False:
+            with ExitStack() as paused:  # or one of them could make the folder anew between the two steps
+                for process in (*processes, *(psutil.Process(worker.pid) for worker in self.extra_workers)):
+                    for each in (process, *process.children()):
+                        paused.callback(_signal, each, signal.SIGCONT)
+                        _signal(each, signal.SIGSTOP)
+                if deny:
+                    originals.rename(aside)
+                    originals.symlink_to(originals.name)
+                else:
+                    originals.unlink()
+                    aside.rename(originals)
+            time.sleep(rng.uniform(1.5, 4) if deny else 0)
+
+    def take_model_from_triton(self, _, rng):
+        """Triton is killed, and comes back without the model for a while."""
+        repository, aside = self.triton.folder / "repository", self.triton.folder / "aside"
+        repository.rename(aside)
+        repository.mkdir()
+        self.kill("triton", None)
+        self.triton.wait_ready()
+        time.sleep(rng.uniform(1, 3))
+        aside.replace(repository)
+        self.kill("triton", None)
+
+    def stall_bodies(self, *_):
+        """Large uploads stop after their first bytes, with a key and without. Another must still get its answer."""
+        url, key = self.settings["SHUTTERLINE_URL"], f"Bearer {self.settings['SHUTTERLINE_API_KEY']}"
+        path = "/v1/listings/stalled/photos"
+
+        def refused_as_no_picture():
+            with suppress(httpx.TransportError):
+                answer = httpx.post(url + path, content=bytes(20 << 20), headers={"Authorization": key}, timeout=60)
+                return answer.status_code == 415
+
+        eventually(refused_as_no_picture)  # the API is up
+        with ExitStack() as stalled:
+            for authorization in [key] * 12 + ["Bearer wrong"] * 200:
+                head = f"POST {path} HTTP/1.1\r\nHost: api\r\nAuthorization: {authorization}\r\n"
+                head += f"Content-Length: {120 << 20}\r\n\r\n"
+                connection = stalled.enter_context(socket.create_connection((LOOPBACK, self.port)))
+                connection.sendall(head.encode() + b"\xff\xd8\xff")
+            eventually(refused_as_no_picture, 25)  # before they would time out
+
+    def lose_redis_and_restore(self, _, rng):
+        backup, data = self.folder / "backup", self.folder / "data"
+        eventually(lambda: not shutterline("backup", backup, env=self.settings, check=False).returncode, 300)
+        time.sleep(rng.uniform(0, 2))
+        self.stop()
+        shutil.rmtree(data / "redis" / "appendonlydir")
+        shutterline("restore", backup, "--data", data)
+        self.start()
+
+
+def _signal(process, number):
+    with suppress(psutil.NoSuchProcess):
+        process.send_signal(number)

@@ -13,13 +13,14 @@ from pathlib import Path
 
 import click
 
-from streams.config import Config
+from shutterline.settings import Settings, as_flags
 from streams.pipeline import INPUTS
 from streams.services import Services
 from streams.storage.redis import OUTAGES
 from tests.faults.cluster import Cluster
+from tests.faults.stories import stories
 from tests.faults.verifier import snapshot, verify
-from tests.faults.workload import Caller, stories
+from tests.faults.workload import Caller
 from tests.support import eventually
 from tests.triton_server import triton_server, why_no_triton
 
@@ -32,9 +33,8 @@ def run(folder, triton, script, faults, rng, say):
     with ExitStack() as cleanup:
         cluster.start()
         cleanup.callback(cluster.stop)
-        settings = {name: cluster.settings[f"SHUTTERLINE_{name.upper()}"] for name in ("kafka", "redis", "blobs")}
-        services = cleanup.enter_context(closing(Services(Config(**settings))))
-        caller = Caller(cluster.settings["SHUTTERLINE_URL"], cluster.settings["SHUTTERLINE_API_KEY"])
+        settings = Settings(**as_flags(cluster.settings))
+        services, caller = cleanup.enter_context(closing(Services(settings))), Caller(settings)
         callers = cleanup.enter_context(ThreadPoolExecutor(6))
         cleanup.callback(caller.http.close)
         harms, parts = cluster.faults(), max(1, len(faults))
@@ -59,6 +59,8 @@ def run(folder, triton, script, faults, rng, say):
                 return False
 
         eventually(drained, 300 + len(script) / 5)
+        caller.mend_and_replay(script)
+        eventually(drained, 300)
         state = snapshot(caller, services, script)
         say(f"{len(caller.refusals)} answers of 503, the slowest after {max(caller.refusals, default=0):.1f} s")
     verify(state, script)
@@ -73,7 +75,7 @@ def compare(folder, uploads, faults, seed, say=print):
         kinds = sorted(Cluster(folder / "unused", triton).faults())
         if isinstance(faults, int):
             faults = [kind for _ in range(faults) for kind in rng.sample(kinds, len(kinds))][:faults]
-        faults = [fault for fault in faults if fault in kinds]
+        faults = [fault for fault in faults if triton or "triton" not in fault]
         harmed = run(folder / "harmed", triton, script, faults, rng, say)
         clean = run(folder / "clean", triton, script, [], rng, say)
     for name in COMPARED:
@@ -85,18 +87,21 @@ def compare(folder, uploads, faults, seed, say=print):
 @click.option("--uploads", default=20_000, show_default=True)
 @click.option("--faults", default=100, show_default=True)
 @click.option("--seed", default=1, show_default=True)
+@click.option("--only", multiple=True, help="Strike with these faults, in this order, such as 'kill worker'.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder in which to leave the data and logs.")
-def main(uploads, faults, seed, keep):
+def main(uploads, faults, seed, only, keep):
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         state = compare(
             keep or Path(scratch),
             uploads,
-            faults,
+            list(only) or faults,
             seed,
             lambda line: click.echo(f"{time.monotonic() - started:5.0f} s {line}"),
         )
-    click.echo(f"{uploads} uploads and {faults} faults: nothing lost or counted twice. Photos: {state['totals']}")
+    click.echo(
+        f"{uploads} uploads and {len(only) or faults} faults: nothing lost or counted twice. Photos: {state['totals']}"
+    )
 
 
 if __name__ == "__main__":

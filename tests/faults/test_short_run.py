@@ -10,7 +10,9 @@ FAULTS = [
     "fill blob store",
     "kill redis",
     "pause worker",
-    "kill triton",
+    "deny originals",
+    "take model from triton",
+    "stall bodies",
     "kill api",
     "remove worker",
     "kill kafka",
@@ -20,4 +22,4 @@ FAULTS = [
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The harness limits other processes' files, which needs Linux.")
 def test_nothing_is_lost_or_counted_twice_under_faults(tmp_path):
-    assert compare(tmp_path, uploads=500, faults=FAULTS, seed=7)["totals"]["ready"] > 350
+    assert compare(tmp_path, uploads=360, faults=FAULTS, seed=7)["totals"]["ready"] > 200

@@ -4,9 +4,12 @@ from collections import Counter, defaultdict
 
 import pygeohash
 
+from streams.runtime import retention
 from streams.storage.blobs import blob_owner
 from tests.embeddings import indexed_photos
 from tests.support import read_topic
+
+FIELDS = ("status", "replacement", "listing", "user", "caption", "pinned", "hidden", "votes")
 
 
 def snapshot(caller, services, stories):
@@ -18,10 +21,11 @@ def snapshot(caller, services, stories):
     photos = {}
     for start in range(0, len(stories), 200):
         for photo in get("/v1/photos", id=[story.id for story in stories[start : start + 200]])["photos"]:
-            photos[photo["id"]] = tuple(
-                photo[name] for name in ("status", "listing", "category", "pinned", "hidden", "votes")
-            )
-    listings, users = sorted({story.listing for story in stories}), sorted({story.user for story in stories})
+            photos[photo["id"]] = {name: photo[name] for name in ("category", *FIELDS)}
+    listings, users = (
+        sorted({"rival", *(story.listing for story in stories)}),
+        sorted({story.user for story in stories}),
+    )
     ratings = {user: get(f"/v1/users/{user}/ratings", limit=10_000)["features"] for user in users}
     announced = {
         listing: [cover["id"] for cover in event["covers"]] for listing, event in read_topic(services, "covers.changed")
@@ -31,6 +35,7 @@ def snapshot(caller, services, stories):
         "photos": photos,
         "totals": overview["photos"],
         "dead letters": overview["dead_letters"],
+        "expired": retention.expired(services),
         "covers": {name: [cover["id"] for cover in get(f"/v1/listings/{name}/covers")["covers"]] for name in listings},
         "announced covers": {name: announced.get(name, []) for name in listings},
         "ratings": {user: {cell["id"]: cell["properties"] for cell in cells} for user, cells in ratings.items()},
@@ -43,13 +48,15 @@ def snapshot(caller, services, stories):
 
 def verify(state, stories):
     """What must hold of any run, worked out from the stories with none of the service's logic."""
-    expected = {story.id: story.final_status for story in stories if story.final_status}
-    assert {photo: fields[0] for photo, fields in state["photos"].items()} == expected
-    assert Counter(state["totals"]) == Counter(expected.values())
-    assert state["dead letters"] == 0
+    expected = {story.id: story.outcome for story in stories if story.outcome}
+    for story in stories:
+        found = state["photos"].get(story.id)
+        assert (found and {name: found[name] for name in FIELDS}) == story.outcome, (story, found)
+    assert Counter(state["totals"]) == Counter(photo["status"] for photo in expected.values())
+    assert (state["dead letters"], state["expired"]) == (0, {})
 
-    ready = [story for story in stories if story.final_status == "ready"]
-    shown = {story.id: story.listing for story in ready if {"hidden": True} not in story.steps}
+    ready = [story for story in stories if story.id in expected and story.outcome["status"] == "ready"]
+    shown = {story.id: story.listing for story in ready if not story.outcome["hidden"]}
     assert {listing for listing, covers in state["covers"].items() if covers} == set(shown.values())
     assert all(shown.get(photo) == listing for listing, covers in state["covers"].items() for photo in covers)
     assert state["announced covers"] == state["covers"]
