@@ -44,6 +44,7 @@ def fill(services: Services, like: str, count: int) -> None:
 @click.option("--rounds", default=15, show_default=True)
 def main(photos: int, rounds: int) -> None:
     own = {"SHUTTERLINE_PREFIX": f"console-{time.time_ns()}", "SHUTTERLINE_BLOBS": "", "SHUTTERLINE_API_KEY": ""}
+    own["SHUTTERLINE_WEBHOOK__ENABLED"] = "false"
     with tempfile.TemporaryDirectory() as folder, Stack(folder, settings=own) as stack:
         settings = stack.client_settings()
         with closing(Client(settings)) as client, closing(Services(settings)) as services:

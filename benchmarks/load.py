@@ -17,6 +17,7 @@ from streams.services import Services
 
 UPLOADERS = 4
 LOCAL = dict.fromkeys(["SHUTTERLINE_KAFKA", "SHUTTERLINE_REDIS", "SHUTTERLINE_BLOBS"], "")
+LOCAL["SHUTTERLINE_WEBHOOK__ENABLED"] = "false"
 
 
 def distinct(jpeg: bytes, number: int) -> list[bytes | memoryview]:

@@ -1,7 +1,7 @@
 """Checks of the settings, the servers and the model, each with what to do about a fault."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from models.bundle import load_bundle
 from processors.errors import InputError, Unavailable
@@ -9,7 +9,7 @@ from shutterline.client import Client
 from shutterline.settings import Settings, unknown_variables
 from shutterline.stack.state import FAILURE, data_folder
 from streams.analyse.models import open_model, try_model
-from streams.pipeline import INPUTS, TOPICS
+from streams.pipeline import TOPICS, running
 from streams.runtime import retention
 from streams.runtime.kafka import prefixed
 from streams.services import Services
@@ -73,9 +73,20 @@ def _state(services: Services) -> str:
 
 
 def _workers(services: Services) -> str:
-    if idle := [stage for stage in INPUTS if not services.admin.members(stage)]:
+    inputs = running(services.config)
+    if idle := [stage for stage in inputs if not services.admin.members(stage)]:
         raise Advice(f"No worker runs {', '.join(idle)}.")
-    return f"every stage runs, {sum(services.admin.lag(INPUTS).values())} events wait"
+    return f"every stage runs, {sum(services.admin.lag(inputs).values())} events wait"
+
+
+def _webhooks(services: Services) -> str:
+    """From what the workers have seen: it makes no call of its own."""
+    delivery = services.webhooks.delivery()
+    last = f"last accepted one at {delivery.accepted_at:%F %T} UTC" if delivery.accepted_at else "has accepted none"
+    summary = f"{delivery.waiting} calls wait, and the site {last}"
+    if delivery.waiting and delivery.failure:
+        raise Unavailable(f"{delivery.failure}. {summary}.")
+    return summary
 
 
 def _stopped() -> str:
@@ -127,5 +138,8 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
             yield _run("state", lambda: _state(services))
             yield _run("workers", lambda: _workers(services))
             yield _run("events", lambda: _events(services))
+            with suppress(Unavailable):  # `up` may have a URL that this command was not given
+                if settings.webhook.on or services.admin.members("webhooks"):
+                    yield _run("webhooks", lambda: _webhooks(services))
     if "url" in settings.model_fields_set:
         yield _run("api", lambda: _api(settings))

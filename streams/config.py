@@ -1,9 +1,11 @@
 """Every setting of the service, as one frozen record. `shutterline.settings` fills it."""
 
+import base64
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr
+from pydantic import AfterValidator, AnyHttpUrl, Field, SecretStr, model_validator
 
 from processors.record import Record
 from processors.settings import (
@@ -40,6 +42,50 @@ class Sasl(Record):
     """Setting it turns SASL on."""
     password: SecretStr = SecretStr("")
     """That user's password."""
+
+
+def _http_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value().strip()
+    with suppress(ValueError):
+        if "://" in text and len(text.split()) == 1:
+            return SecretStr(str(AnyHttpUrl(text)))
+    raise ValueError("SHUTTERLINE_WEBHOOK__URL must be a whole http:// or https:// address")
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if 24 <= len(base64.b64decode(text + "=" * (-len(text) % 4), validate=True)) <= 64:
+            return SecretStr(text)
+    raise ValueError(
+        "SHUTTERLINE_WEBHOOK__SECRET, and any old one, must be whsec_ and then 24 to 64 random bytes in Base64. "
+        "`echo whsec_$(openssl rand -base64 32)` makes one"
+    )
+
+
+class Webhook(Record):
+    url: Annotated[SecretStr, AfterValidator(_http_url)] | None = None
+    """Where [webhooks](webhooks.md) are posted. Without it there are none."""
+    secret: Annotated[SecretStr, AfterValidator(_signing_secret)] | None = None
+    """Signs each call: `whsec_` and then 24 to 64 bytes in Base64."""
+    old_secret: Annotated[SecretStr, AfterValidator(_signing_secret)] | None = None
+    """Signs each call too, while the site moves to a new secret."""
+    enabled: bool = True
+    """False turns webhooks off even though there is a URL."""
+    concurrency: int = Field(32, ge=1, le=512)
+    """The most calls under way at once, from all workers together."""
+    timeout: float = Field(15, gt=0, le=300)
+    """The seconds that the site has to answer a call."""
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        if self.url and not self.secret:
+            raise ValueError("webhook.url needs webhook.secret. Set SHUTTERLINE_WEBHOOK__SECRET")
+        return self
+
+    @property
+    def on(self) -> bool:
+        return self.enabled and self.url is not None
 
 
 class Config(Record):
@@ -88,3 +134,4 @@ class Config(Record):
     spots: SpotSettings = Field(default_factory=SpotSettings)
     listings: ListingSettings = Field(default_factory=ListingSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
+    webhook: Webhook = Field(default_factory=Webhook)

@@ -191,6 +191,23 @@ class PhotoChanged(Event):
         return self.id
 
 
+class PhotoRefused(Event):
+    """An upload was rejected, or failed."""
+
+    type: Literal["photo.refused"] = "photo.refused"
+    id: Id
+    listing: Id
+    revision: Revision
+    """The upload's."""
+    status: Literal["rejected", "failed"]
+    reason: str | None
+    replacement: bool
+    """The photo has an earlier, good picture, which stays in use."""
+
+    def key(self) -> str:
+        return self.listing
+
+
 class ListingCreated(Revised):
     """A new listing, or the whole new state of one."""
 
@@ -248,6 +265,22 @@ class CoversChanged(Event):
     revision: int
     model: str
     covers: tuple[Cover, ...]
+
+    def key(self) -> str:
+        return self.listing
+
+
+class WebhookCall(Event):
+    """An event as it is posted to the site."""
+
+    type: Literal["webhook.call"] = "webhook.call"
+    id: str = Field(pattern=r"^msg_[0-9a-f]{32}$")
+    """Its `webhook-id`."""
+    listing: str
+    revision: int
+    about: str
+    """The `type` in its body."""
+    body: str
 
     def key(self) -> str:
         return self.listing

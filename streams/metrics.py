@@ -54,6 +54,12 @@ SEARCH_SECONDS = Histogram(
     "shutterline_search_seconds", "Time to answer from the index, once a query is embedded", ["find"], buckets=SECONDS
 )
 
+# Webhooks
+WEBHOOK_CALLS = Counter("shutterline_webhook_calls_total", "Calls to the site, by how they ended", ["result"])
+WEBHOOK_SECONDS = Histogram("shutterline_webhook_seconds", "Time that a call to the site took", buckets=SECONDS)
+for result in "accepted", "refused", "error", "unavailable":
+    WEBHOOK_CALLS.labels(result)
+
 # The API
 REQUESTS = Counter("shutterline_http_requests_total", "HTTP requests", ["method", "route", "status"])
 REQUEST_SECONDS = Histogram("shutterline_http_request_seconds", "Time to answer", ["route"], buckets=SECONDS)
@@ -63,7 +69,7 @@ UPLOADS = Counter("shutterline_uploads_total", "Uploads accepted")
 # Each has its meaning, and its label if it has one.
 GAUGES = {
     "shutterline_dependency_up": ("1 if it would accept an upload", "dependency"),
-    "shutterline_consumer_lag": ("Events that a stage has not committed", "stage"),
+    "shutterline_consumer_lag": ("Events that a stage has not committed, or the site has not accepted", "stage"),
     "shutterline_events_expired": ("Events that Kafka deleted unread, until an operator acknowledges them", "stage"),
     "shutterline_photos_stored": ("Photos in the state", "status"),
     "shutterline_dead_letters_waiting": ("Dead letters not yet replayed", None),

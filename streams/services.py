@@ -29,6 +29,7 @@ from streams.storage.keys import Keys
 from streams.storage.origin import OriginStore
 from streams.storage.redis import OUTAGES, Redis, open_redis
 from streams.topics import PHOTOS_EDITED, Topic
+from streams.webhooks.store import WebhookStore
 
 log = structlog.get_logger(__name__)
 
@@ -106,6 +107,10 @@ class Services:
     def search(self) -> SearchStore:
         """Raises `SearchOff` if this service keeps no index."""
         return SearchStore(self)
+
+    @cached_property
+    def webhooks(self) -> WebhookStore:
+        return WebhookStore(self)
 
     @cached_property
     def models(self) -> ModelStore:

@@ -68,3 +68,17 @@ spec:
             matchLabels: {app.kubernetes.io/name: triton}
       ports:
         - port: 8001
+---
+# For webhooks to a site in this cluster, label its namespace: shutterline/webhook=true
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: webhooks-to-site
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: worker}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels: {shutterline/webhook: "true"}

@@ -119,6 +119,21 @@ tests:
           - {labels: '{alertname="ShutterlineDeadLetters"}', value: 1}
           - {labels: '{alertname="ShutterlineJobFailing", stage="spots"}', value: 1}
 
+  - name: a site that takes no webhooks is a warning and no stalled stage, and one that takes some is nothing
+    interval: 1m
+    input_series:
+      - *api
+      - *worker
+      - {series: 'shutterline_consumer_lag{stage="webhooks"}', values: 40x90}
+      - {series: 'shutterline_webhook_calls_total{result="accepted"}', values: 0+10x30 300x30 310+10x30}
+      - {series: 'shutterline_webhook_calls_total{result="error"}', values: 0+5x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - expr: *firing
+        eval_time: 55m
+        exp_samples: [{labels: '{alertname="ShutterlineWebhooksFailing"}', value: 1}]
+      - {expr: *firing, eval_time: 75m, exp_samples: []}
+
   - name: a halted stage is seen through its restarts, and expired events until they are acknowledged
     interval: 1m
     input_series:

@@ -48,7 +48,7 @@ groups:
       # The API reports the lag, and `unless` holds when the workers' series are gone.
       - alert: ShutterlineStageStalled
         expr: |
-          max by (stage) (shutterline_consumer_lag) > 0
+          max by (stage) (shutterline_consumer_lag{stage!="webhooks"}) > 0
             unless sum by (stage) (rate(shutterline_events_total[5m])) > 0
         for: 5m
         labels: {severity: critical}
@@ -96,6 +96,17 @@ groups:
         annotations:
           summary: Dead letters wait to be replayed or discarded.
           runbook: docs/runbook.md#shutterlinedeadletters
+
+      # This lag includes the calls that the site has not accepted. With no URL set, there is no such series.
+      - alert: ShutterlineWebhooksFailing
+        expr: |
+          max(shutterline_consumer_lag{stage="webhooks"}) > 0
+            unless sum(rate(shutterline_webhook_calls_total{result="accepted"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhooks wait, and the site accepts none.
+          runbook: docs/runbook.md#shutterlinewebhooksfailing
 
       - alert: ShutterlineJobFailing
         expr: sum by (stage) (increase(shutterline_errors_total{kind="job"}[1h])) > 0

@@ -190,6 +190,22 @@ def pipeline():
                 "In the last hour.",
             ),
         ],
+        "Webhooks": [
+            graph(
+                "Webhooks waiting",
+                "short",
+                {"waiting": state(f'{lag}{{stage="webhooks"}}')},
+                "Events that the site has not accepted. Empty when no URL is set.",
+            ),
+            graph(
+                "Calls to the site",
+                "reqps",
+                {"{{result}}": rate("shutterline_webhook_calls_total", "result")},
+                "Refused is a 4xx. Unavailable is 429, 503 or no connection. The rest, and a time-out, are errors.",
+                stacked=True,
+            ),
+            graph("The site's answers, p99", "s", {"p99": quantile(0.99, "shutterline_webhook_seconds")}),
+        ],
         "HTTP": [
             graph("Requests", "reqps", {"{{status}}": rate("shutterline_http_requests_total", "status")}, stacked=True),
             graph("Answers, p99", "s", {"{{route}}": quantile(0.99, "shutterline_http_request_seconds", "route")}),

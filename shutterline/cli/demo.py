@@ -65,6 +65,7 @@ def command(folder: str | None, port: int, stay: bool | None, open_browser: bool
 def _throwaway_stack(port: int) -> Iterator[Settings]:
     """With its own blobs, key and prefix, so that it touches no real service's data, even on the user's servers."""
     own = {"BLOBS": "", "API_KEY": "", "PREFIX": f"demo-{secrets.token_hex(4)}", "SEARCH__QUIET_SECONDS": "1"}
+    own["WEBHOOK__ENABLED"] = "false"
     with ExitStack() as undo:
         data = undo.enter_context(tempfile.TemporaryDirectory(prefix="shutterline-demo-"))
         stack = Stack(data, port=port, settings={f"SHUTTERLINE_{name}": value for name, value in own.items()})

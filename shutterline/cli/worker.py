@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from processors.errors import InputError
 from shutterline.cli.connect import server_options
 from shutterline.cli.options import model_option
-from streams.pipeline import STAGES
+from streams.pipeline import STAGES, running
 
 
 @click.command()
@@ -29,7 +30,9 @@ def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str
 
     settings = service_settings(**flags)
     configure_logs(settings.log_level)
-    worker = Worker(Services(settings), [stage for name, stage in STAGES.items() if name in stages or not stages])
+    if "webhooks" in stages and not settings.webhook.on:
+        raise InputError("Webhooks are off. Set SHUTTERLINE_WEBHOOK__URL and SHUTTERLINE_WEBHOOK__SECRET.")
+    worker = Worker(Services(settings), [STAGES[name] for name in running(settings) if name in stages or not stages])
     for stop in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop, lambda *_: worker.stopping.set())
     if metrics_port:

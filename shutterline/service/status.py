@@ -14,7 +14,7 @@ from streams.listings.queries import review_summary
 from streams.metrics import gauge
 from streams.photos import queries
 from streams.photos.queries import ACTIVITY_STEP
-from streams.pipeline import INPUTS
+from streams.pipeline import running
 from streams.runtime import retention
 from streams.search.store import SearchOff
 from streams.services import Services
@@ -78,7 +78,10 @@ def fault_of(check: Callable[[], object]) -> str | None:
 def backlog(services: Services) -> dict[str, int] | None:
     try:
         services.publisher.check_if_suspect()
-        return services.admin.lag(INPUTS)
+        lag = services.admin.lag(running(services.config))
+        if "webhooks" in lag:
+            lag["webhooks"] += services.webhooks.count()
+        return lag
     except OUTAGES:
         return None
 
@@ -119,8 +122,8 @@ def gauges(services: Services, faults: dict[str, str | None]) -> Iterator[Metric
     with suppress(SearchOff, *OUTAGES):
         yield gauge("shutterline_photos_stored", queries.photo_totals(services))
         yield gauge("shutterline_dead_letters_waiting", services.dead_letters.count())
-        expired = retention.expired(services).items()
-        yield gauge("shutterline_events_expired", {s: sum(n for (by, _), n in expired if by == s) for s in INPUTS})
+        expired, stages = retention.expired(services).items(), running(services.config)
+        yield gauge("shutterline_events_expired", {s: sum(n for (by, _), n in expired if by == s) for s in stages})
         review = review_summary(services)
         yield gauge("shutterline_review_backlog", review.waiting)
         for count in "decided", "false_positives", "false_negatives", "estimated_misses", "unsearchable":

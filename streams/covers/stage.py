@@ -16,6 +16,7 @@ from streams.topics import (
     PHOTOS_BACKFILL,
     PHOTOS_CHANGED,
     PHOTOS_EDITED,
+    PHOTOS_REFUSED,
 )
 
 
@@ -32,14 +33,14 @@ class CoverHandler(Handler):
         affected = services.covers.apply(hooks)
         changes = photos.record(services, events)
         services.covers.refresh(sorted(affected.union(*(photo.listings for _, photo in changes))))
-        photos.announce(services, changes)
+        photos.announce(services, events, changes)
 
 
 STAGE = Stage(
     "covers",
     inputs=(PHOTOS_ANALYSED, PHOTOS_EDITED, LISTINGS_CREATED),
     start=CoverHandler,
-    outputs=(COVERS_CHANGED, PHOTOS_CHANGED, PHOTOS_BACKFILL),
+    outputs=(COVERS_CHANGED, PHOTOS_CHANGED, PHOTOS_REFUSED, PHOTOS_BACKFILL),
     jobs=(*jobs.JOBS, *photo_jobs.JOBS, *storage_jobs.JOBS),
     within=0.015,
 )

@@ -15,7 +15,7 @@ from streams.runtime.kafka import Publisher
 from streams.storage.keys import digest
 from streams.storage.redis import Pipeline
 from streams.storage.store import Store
-from streams.topics import DEAD_LETTERS, Message
+from streams.topics import DEAD_LETTERS, WEBHOOKS_REPLAYED, Message
 
 log = structlog.get_logger(__name__)
 
@@ -58,7 +58,8 @@ class DeadLetterStore(Store):
 
     def keep(self, letter: DeadLetter) -> None:
         # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
-        expires = None if letter.photo else int((letter.at + self.config.retention_days * 86_400) * 1000)
+        lasting = letter.photo or letter.topic == WEBHOOKS_REPLAYED.name
+        expires = None if lasting else int((letter.at + self.config.retention_days * 86_400) * 1000)
         pipe = self.redis.pipeline()
         pipe.set(self.keys.dead_letter(letter.id), letter.model_dump_json(), pxat=expires)
         pipe.zadd(self.keys.dead_letters(), {letter.id: letter.at})

@@ -4,7 +4,7 @@ import time
 
 import structlog
 
-from streams.pipeline import INPUTS, STAGES
+from streams.pipeline import STAGES, running
 from streams.runtime.kafka import DAY_MS, Offsets
 from streams.runtime.stage import Job, Stage
 from streams.services import Services
@@ -30,6 +30,7 @@ def note_expired(services: Services, stage: Stage, read: Offsets, first: Offsets
     """Count, once each, the events between where the stage has read to and the first that Kafka still has."""
     pipe, kafka = services.redis.pipeline(transaction=False), services.origin.load().kafka
     for (topic, partition), at in read.items():
+        at = at or (first[topic, partition] if stage.wanted else 0)
         fields = f"read {kafka} {stage.name} {topic} {partition}", f"expired {stage.name} {topic}"
         pipe.eval(_NOTE, 1, services.keys.reading(), *fields, str(at), str(first[topic, partition]))
     for (topic, partition), count in zip(read, pipe.execute(), strict=True):
@@ -40,11 +41,12 @@ def note_expired(services: Services, stage: Stage, read: Offsets, first: Offsets
 
 def look(services: Services) -> dict[str, Offsets]:
     """Note what each stage has lost. Returns where each would resume."""
-    first, _ = services.admin.bounds({topic for topics in INPUTS.values() for topic in topics})
+    inputs = running(services.config)
+    first, _ = services.admin.bounds({topic for topics in inputs.values() for topic in topics})
     resumes = {}
-    for name, stage in STAGES.items():
-        read = services.admin.positions(name, {place: 0 for place in first if place[0] in INPUTS[name]})
-        note_expired(services, stage, read, first)
+    for name, topics in inputs.items():
+        read = services.admin.positions(name, {place: 0 for place in first if place[0] in topics})
+        note_expired(services, STAGES[name], read, first)
         resumes[name] = {place: max(at, first[place]) for place, at in read.items()}
     return resumes
 
@@ -67,7 +69,9 @@ def acknowledge(services: Services) -> int:
 def hold_unread(services: Services) -> None:
     """Suspend a topic's retention while a stage has events to read there that are half way to expiry."""
     admin, resumes = services.admin, look(services)
-    for topic, retention in admin.retention({topic for read in resumes.values() for topic, _ in read}).items():
+    # Also those of a stage that has been turned off, which may still be held.
+    found, _ = admin.bounds({topic.name for stage in STAGES.values() for topic in stage.inputs if not topic.compacted})
+    for topic, retention in admin.retention({topic for topic, _ in found}).items():
         own = retention % HOLD_MS
         if not 0 <= retention < 2 * HOLD_MS:  # it keeps events for good
             continue

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from streams.config import Config
 from streams.services import Services
 from streams.topics import Topic
 
@@ -58,3 +59,9 @@ class Stage:
     """Whether it writes to Redis, and so is rewound by a restore."""
     missed: Callable[[Services], object] = lambda services: None
     """Called when events have expired before it read them, to mend what can be mended without them."""
+    wanted: Callable[[Config], bool] | None = None
+    """For an optional stage: whether the settings turn it on. It has not missed what expired before it first ran."""
+
+    @property
+    def topics(self) -> list[str]:
+        return [topic.name for topic in self.inputs]

@@ -16,7 +16,7 @@ from typing import Any
 from more_itertools import chunked
 
 from processors.errors import InputError, Unavailable
-from streams.pipeline import INPUTS, STAGES
+from streams.pipeline import STAGES
 from streams.services import Services
 from streams.storage.formats import FORMAT, check_format
 
@@ -83,7 +83,8 @@ def back_up(services: Services, path: Path) -> int:
     """Save the state as it is at one moment, while the service runs. Returns the number of keys."""
     services.models.ranking()
     # Offsets first: the state that follows then holds at least every event before them.
-    offsets = {name: services.admin.positions(name, services.admin.bounds(INPUTS[name])[0]) for name in STATEFUL}
+    admin = services.admin
+    offsets = {name: admin.positions(name, admin.bounds(STAGES[name].topics)[0]) for name in STATEFUL}
     header = {
         "format": FORMAT,
         "revision": services.revision(),

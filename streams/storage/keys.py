@@ -210,6 +210,26 @@ class Keys:
     def dead_letter(self, letter: str) -> str:
         return self("dead-letter", letter)
 
+    def webhook_calls(self) -> str:
+        """Hash: each call that waits for the site, by its slot."""
+        return self("webhooks", "calls")
+
+    def webhook_queue(self, listing: str) -> str:
+        """Sorted set: the slots of a listing's calls, by revision."""
+        return self("webhooks", "queue", listing)
+
+    def webhooks_due(self) -> str:
+        """Sorted set: the listings that have calls, by the time of their next turn."""
+        return self("webhooks", "due")
+
+    def webhook_decisions(self) -> str:
+        """Hash: the revision of each listing's latest decision that was queued."""
+        return self("webhooks", "decisions")
+
+    def webhook_status(self) -> str:
+        """Hash: when a call was last `accepted`, and the `failure` of the last call."""
+        return self("webhooks", "status")
+
     def api_keys(self) -> str:
         """Hash: what each API key may do, by the key's hash."""
         return self("api-keys")

@@ -16,7 +16,7 @@ from processors.errors import InputError, Unavailable
 from processors.record import Record
 from streams.analyse.models import ModelInfo, Ranking, parse_ranking
 from streams.events import CoversChanged
-from streams.pipeline import INPUTS, STAGES, TOPICS
+from streams.pipeline import STAGES, TOPICS
 from streams.runtime.kafka import Offsets
 from streams.services import Services
 from streams.storage.backup import DUMPS_AT_ONCE, STATEFUL, opened
@@ -113,12 +113,17 @@ def _check_stopped(services: Services) -> None:
 
 def _rewind_points(services: Services, header: dict[str, Any], same_kafka: bool) -> tuple[dict[str, Offsets], str]:
     """Where each stage must resume, and the name of a topic that has lost events since the backup, if any has."""
-    points, gaps = {}, set()
+    points, gaps = dict[str, Offsets](), set()
     for stage in STATEFUL:
-        first, end = services.admin.bounds(INPUTS[stage])
+        first, end = services.admin.bounds(STAGES[stage].topics)
         recorded = {(topic, partition): at for topic, partition, at in header["offsets"].get(stage, ())}
         there = {place: at for place, at in recorded.items() if first.get(place, 0) <= at <= end.get(place, 0)}
         there = there if same_kafka else {}
+        if STAGES[stage].wanted:  # no state depends on it, and if it has never run it must not begin
+            now = services.admin.positions(stage, first)
+            if back := {place: at for place, at in there.items() if at < now.get(place, 0)}:
+                points[stage] = back
+            continue
         gaps |= {topic for topic, _ in recorded.keys() - there.keys()}
         points[stage] = {place: there.get(place, at) for place, at in first.items()}
     return points, min(gaps, default="")

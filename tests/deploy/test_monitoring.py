@@ -12,6 +12,7 @@ import yaml
 from shutterline.stack.child import LOOPBACK, Child, free_port, wait_until
 from tests.deploy.manifests import MONITORING, ROOT
 from tests.deploy.tools import run, tool
+from tests.receiver import Site
 from tests.support import eventually, real_photo, running_service
 from tests.triton_server import triton_server
 
@@ -99,8 +100,9 @@ def watched(make_settings, tmp_path_factory):
     tool("prometheus")
     with ExitStack() as running:
         triton = running.enter_context(triton_server(tmp_path_factory.mktemp("triton")))
+        site = running.enter_context(running.enter_context(Site()).listening())
         service = running.enter_context(
-            running_service(make_settings(triton=triton.address), {"SHUTTERLINE_REDIS": ""})
+            running_service(make_settings(triton=triton.address), {"SHUTTERLINE_REDIS": ""} | site.env)
         )
         targets = {name: service.stack.children[name].address for name in ("api", "worker")}
         prometheus = Prometheus(tmp_path_factory.mktemp("prometheus"), targets | {"triton": triton.metrics})
@@ -111,6 +113,8 @@ def watched(make_settings, tmp_path_factory):
             service.finished(service.upload(LISTING, real_photo(salt=bytes(turn)), user=USER, lat=43.7, lon=10.4))
             seen = ["shutterline_score_count", "shutterline_end_to_end_seconds_count", "nv_inference_count"]
             assert not prometheus.unmatched(f"{name} >= {turn}" for name in seen)
+        service.finished(service.upload(LISTING, real_photo()[:5000]))  # a webhook after the first scrape
+        eventually(lambda: site.data("photo.rejected"))
         with service.stack.unwatched("redis") as redis:
             redis.stop()
             assert service.http.get(f"/v1/listings/{LISTING}/covers").status_code == 503

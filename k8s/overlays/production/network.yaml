@@ -1,4 +1,4 @@
-# Kafka, Redis and S3, by port. Add a `to` with their addresses to narrow it.
+# Kafka, Redis, S3 and an https:// webhook, by port. Add a `to` with their addresses to narrow it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
