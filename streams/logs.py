@@ -30,4 +30,5 @@ def configure_logs(level: str) -> None:
     # These repeat each outage and rebalance many times a second; the stages report them once.
     for library in "aiokafka", "librdkafka", "mode":
         logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
-    logging.getLogger("faust").setLevel(logging.INFO if level == "debug" else logging.ERROR)
+    for faust in "faust", "streams.runtime.driver":  # its services log under the module that defines them
+        logging.getLogger(faust).setLevel(logging.INFO if level == "debug" else logging.ERROR)
