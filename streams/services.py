@@ -85,7 +85,7 @@ class Services:
 
     @cached_property
     def admin(self) -> Admin:
-        return Admin(self.config)
+        return self.owns(Admin(self.config))
 
     @cached_property
     def photos(self) -> PhotoStore:

@@ -139,6 +139,12 @@ def test_a_restore_into_an_empty_stack_sends_waiting_uploads_and_fills_the_compa
         old.origin.check_store()
 
 
+def test_a_restore_into_a_new_data_folder_waits_for_its_kafka_and_then_ends(api, tmp_path):
+    backup.back_up(api.services, file := tmp_path / "backup")
+    done = shutterline("restore", file, "--force", "--data", tmp_path / "data", env={"SHUTTERLINE_PARTITIONS": "1"})
+    assert "Restored" in done.stderr
+
+
 def test_a_slow_backup_of_a_busy_service_does_not_overflow_redis_buffer(make_settings, tmp_path, monkeypatch):
     with local_redis(tmp_path / "redis") as url, closing(Services(make_settings(redis=url))) as services:
         services.prepare([])

@@ -25,6 +25,7 @@ def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str
     """
     from shutterline.settings import service_settings
     from streams.logs import configure_logs
+    from streams.runtime.watchdog import exiting_if_hung
     from streams.runtime.worker import Worker
     from streams.services import Services
 
@@ -37,4 +38,5 @@ def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str
         signal.signal(stop, lambda *_: worker.stopping.set())
     if metrics_port:
         worker.serve_status(metrics_host, metrics_port)
-    worker.run()
+    with exiting_if_hung(lambda: worker.live):
+        worker.run()

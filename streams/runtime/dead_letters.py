@@ -36,7 +36,7 @@ class DeadLetterStore(Store):
         value, now = message.value or b"", time.time()
         # The same record gives the same letter, so a repeat adds none.
         name = letter_id(photo) if photo else digest(f"{stage} {message}")[:16]
-        if blob := f"{_FOLDER}/{name}-{now:.6f}" if len(value) > _MAX_VALUE else None:
+        if blob := f"{self._folder()}/{name}-{now:.6f}" if len(value) > _MAX_VALUE else None:
             self.services.blobs.put(blob, value)
         letter = DeadLetter(
             id=name,
@@ -55,6 +55,10 @@ class DeadLetterStore(Store):
         self.services.publisher.send(DEAD_LETTERS, [letter])
         metrics.DEAD_LETTERS.labels(stage).inc()
         log.warning("dead letter", stage=stage, letter=letter.id, topic=letter.topic, reason=letter.reason)
+
+    def _folder(self) -> str:
+        """This service's own, since a store from release 0.1.0 may be shared."""
+        return f"{_FOLDER}/{self.services.origin.load().service}"
 
     def keep(self, letter: DeadLetter) -> None:
         # A failed photo's letter lasts as long as the failure, so that the photo can always be replayed.
@@ -117,6 +121,6 @@ class DeadLetterStore(Store):
         for letter in self.redis.zrangebyscore(self.keys.dead_letters(), 0, before):
             if not self.redis.exists(self.keys.dead_letter(letter.decode())):
                 self.redis.zrem(self.keys.dead_letters(), letter)
-        for blob in self.services.blobs.list(_FOLDER):
-            if (made := re.search(r"-([0-9]+)", blob.removeprefix(_FOLDER))) and int(made[1]) < before:
+        for blob in self.services.blobs.list(folder := self._folder()):
+            if (made := re.search(r"-([0-9]+)", blob.removeprefix(folder))) and int(made[1]) < before:
                 self.services.blobs.delete(blob)

@@ -208,6 +208,13 @@ class Admin:
     def _client(self) -> AdminClient:
         return AdminClient(client_settings(self._config))
 
+    def close(self) -> None:
+        """Drop the client in a thread of its own: librdkafka can wait for ever there, and the process must end."""
+        if "_client" in vars(self):
+            dropping = threading.Thread(target=vars(self).pop, args=("_client", None), daemon=True)
+            dropping.start()
+            dropping.join(1)
+
     def _name(self, topic: str) -> str:
         return prefixed(self._config, topic)
 

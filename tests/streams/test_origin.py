@@ -13,10 +13,11 @@ from streams.events import PhotoChanged
 from streams.photos import jobs
 from streams.pipeline import TOPICS
 from streams.services import Services
+from streams.storage.backup import back_up
 from streams.storage.blobs import MARKER, blob_key
 from streams.storage.jobs import catch_up
 from streams.storage.origin import Mismatch
-from streams.storage.restore import adopt
+from streams.storage.restore import adopt, restore
 from streams.topics import PHOTOS_CHANGED
 from tests.support import ADMIN_KEY, delete_topics, eventually
 
@@ -111,6 +112,17 @@ def test_a_lost_redis_is_named_by_readyz_and_doctor_until_someone_starts_afresh(
             eventually(lambda: api.get("/readyz").is_success)
             jobs.sweep_orphans(services)
             assert services.blobs.get(key) == b"x"
+
+
+def test_a_backup_by_the_release_restores_into_a_lost_redis_and_leaves_a_shared_store_unowned(services, tmp_path):
+    services.prepare(TOPICS)
+    as_release_made_it(services)
+    _, secret = services.api_keys.create("site", ("read",))
+    back_up(services, tmp_path / "backup")
+    services.redis.unlink_under(services.keys(""))
+    restore(services, tmp_path / "backup")
+    services.prepare(TOPICS)
+    assert (services.api_keys.authenticate(secret).name, services.origin.check_store()) == ("site", None)
 
 
 def test_another_kafka_is_refused_until_it_is_adopted(services):
