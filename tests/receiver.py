@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from standardwebhooks import Webhook, WebhookVerificationError
 
 SECRET = "whsec_" + base64.b64encode(b"the secret of the tests' own site").decode()
-TOKEN = "token-in-the-address"
+TOKEN = "token%2Fin-the-address"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -20,6 +20,7 @@ class _Handler(BaseHTTPRequestHandler):
             call = None
         site.calls.append(call)
         site.paths.add(self.path)
+        site.login = self.headers["authorization"]
         answer = site.answer(call) if call else 400
         status, headers = answer if isinstance(answer, tuple) else (answer, {})
         if status == 204:

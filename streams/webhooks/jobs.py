@@ -29,6 +29,7 @@ class Sender:
     def __init__(self, services: Services) -> None:
         self._services, self._store, self._settings = services, services.webhooks, services.config.webhook
         self._retries, self._next_report = Retries(), 0.0
+        self._noted: tuple[str | None, int] | None = None
         self._closing, self._running = threading.Event(), threading.Lock()
 
     def run(self) -> None:
@@ -82,7 +83,7 @@ class Sender:
             started = time.monotonic()
             answer = await post(session, self._settings, call)
             retries.note(slot(call), answer, started, time.monotonic())
-            await to_thread(self._report, answer)
+            await self._report(answer)
             if answer.result == "accepted":
                 # A decision that this one has overtaken must never arrive after it.
                 for overtaken in [earlier for earlier in failed if earlier.about == call.about == "listing.decided"]:
@@ -102,8 +103,11 @@ class Sender:
         await to_thread(self._store.remove, call)
         self._retries.forget(call.listing, slot(call))
 
-    def _report(self, answer: Answer) -> None:
-        self._store.note(answer.why)
+    async def _report(self, answer: Answer) -> None:
+        # A run of like answers is recorded once a second, since each write waits for Redis's disk.
+        if (seen := (answer.why, int(time.monotonic()))) != self._noted:
+            self._noted = seen
+            await to_thread(self._store.note, answer.why)
         if answer.why and time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _REPORT_SECONDS
             log.warning("webhook failed", why=answer.why)

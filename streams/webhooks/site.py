@@ -9,6 +9,7 @@ from typing import Literal
 
 import aiohttp
 from standardwebhooks import Webhook as Signer
+from yarl import URL
 
 from streams import metrics
 from streams.config import Webhook
@@ -47,7 +48,8 @@ async def post(session: aiohttp.ClientSession, settings: Webhook, call: WebhookC
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": " ".join(signer.sign(call.id, now, call.body) for signer in signers),
     }
-    url, started = settings.url.get_secret_value(), time.perf_counter()
+    # As it was given: quoting it afresh could spoil a token in it.
+    url, started = URL(settings.url.get_secret_value(), encoded=True), time.perf_counter()
     try:
         async with session.post(url, data=call.body.encode(), headers=headers, allow_redirects=False) as response:
             answer = read_answer(response.status, response.headers.get("retry-after", ""))

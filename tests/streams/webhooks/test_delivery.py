@@ -92,11 +92,12 @@ def hooked(make_settings):
 
 @pytest.mark.parametrize("known", [SECRET, OTHER_SECRET])
 def test_during_a_rotation_either_secret_verifies_and_no_person_is_named(site, hooked, known):
-    site.secret, services = known, hooked(site, old_secret=OTHER_SECRET)
+    site.secret, services = known, hooked(site, old_secret=OTHER_SECRET, url=site.url.replace("//", "//me:p%40ss@"))
     queue(services, event := decided("café"))
     with sending(services):
         drained(services)
     [call] = site.calls
+    assert site.login == "Basic bWU6cEBzcw=="
     assert (call.keys(), call["type"]) == ({"id", "type", "timestamp", "data"}, "listing.decided")
     assert call["data"] == event.model_dump(exclude={"by", "type", "format"})
 
@@ -125,7 +126,7 @@ def test_a_site_that_refuses_everything_buries_nothing(site, hooked, status):
         site.answer = lambda call: 204
         drained(services)
     assert len(site.accepted) == len({call["id"] for call in site.calls}) == 3
-    assert (services.dead_letters.count(), len(site.paths)) == (0, 1)
+    assert (services.dead_letters.count(), site.paths) == (0, {f"/hooks?key={TOKEN}"})
 
 
 def test_an_event_that_is_always_refused_lets_the_rest_by_and_is_replayed_to_the_site_alone(site, hooked):
@@ -151,6 +152,30 @@ def test_a_decision_never_arrives_after_the_one_that_overtook_it(site, hooked):
     with sending(services):
         drained(services)
     assert revisions_of(site.calls[-1:]) == revisions_of(site.accepted) == [undone.revision]
+
+
+def test_a_call_that_times_out_is_sent_again_under_its_id(site, hooked):
+    services, released = hooked(site, timeout=0.5), threading.Event()
+    site.answer = lambda call: 204 if site.calls[1:] else released.wait(300) and 500
+    queue(services, rejected("a"))
+    with sending(services):
+        drained(services)
+    released.set()
+    assert site.calls[0] == site.calls[1]
+
+
+def test_a_restore_brings_back_the_calls_that_waited_and_holds_them_until_it_has_caught_up(site, hooked, tmp_path):
+    services = hooked(site)
+    services.prepare(TOPICS)
+    queue(services, rejected("a"))
+    back_up(services, tmp_path / "backup")
+    [call] = services.webhooks.queued("a")
+    services.webhooks.remove(call)
+    services.publisher.send(PHOTOS_REFUSED, [rejected("b")])
+    services.admin.move("webhooks", place := {(PHOTOS_REFUSED.name, 0): 1})
+    restore(services, tmp_path / "backup")
+    assert (services.webhooks.queued("a"), jobs.JOB.due(services)) == ([call], False)
+    assert services.admin.positions("webhooks", place) == {(PHOTOS_REFUSED.name, 0): 0}
 
 
 def test_retry_after_holds_every_listing(site, hooked):
