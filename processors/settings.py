@@ -50,6 +50,13 @@ class CoverSettings(Record):
     """For a type of business, the subjects or categories that get a place, in order. It replaces a built-in mix."""
 
 
+class PictureSettings(Record):
+    url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = None
+    """Where browsers reach the API's `/pictures/`, such as a CDN. By default, the address that the call was made to."""
+    max_age: int = Field(3600, ge=0)
+    """The seconds for which browsers and CDNs may keep a picture, and so go on showing a deleted or hidden one."""
+
+
 class ListingSettings(Record):
     threshold: float = Field(0.3, ge=0, le=1, description="The event probability from which a listing is flagged.")
     method: Literal["blend", "bayes"] = Field(

@@ -12,6 +12,7 @@ from processors.settings import (
     CoverSettings,
     ImageLimits,
     ListingSettings,
+    PictureSettings,
     ScoringSettings,
     SearchSettings,
     SpotSettings,
@@ -131,6 +132,7 @@ class Config(Record):
     images: ImageLimits = Field(default_factory=ImageLimits)
     scoring: ScoringSettings = Field(default_factory=ScoringSettings)
     covers: CoverSettings = Field(default_factory=CoverSettings)
+    pictures: PictureSettings = Field(default_factory=PictureSettings)
     spots: SpotSettings = Field(default_factory=SpotSettings)
     listings: ListingSettings = Field(default_factory=ListingSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ import numpy as np
 from PIL import Image
 
 ADMIN_KEY = "admin-key-of-the-tests"
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", "chrome"))), None)
 ANY_SUBJECT = {"mixes": {"default": ["food|drink|inside|outside|menu|other|person|document|screenshot|captioned"]}}
 """Cover settings under which a cat, an astronaut and a rocket all belong on a listing with no type."""
 _revisions = itertools.count(time.time_ns() // 1000)

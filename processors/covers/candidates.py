@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from processors.images.crops import Composition
 from processors.judgement import CATEGORIES, Judgement
 from processors.scoring import Score
 
@@ -48,6 +49,7 @@ class Candidate:
     fingerprint: str
     photographer: str | None = None
     pinned: bool = False
+    composition: Composition | None = None
 
     @property
     def order(self) -> tuple[bool, float, str]:

@@ -4,7 +4,8 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from itertools import cycle, dropwhile, islice, takewhile, tee
+from functools import partial
+from itertools import cycle, dropwhile, islice, product, takewhile, tee
 
 from processors.covers.candidates import BARRED, Candidate
 from processors.covers.rules import Rules
@@ -39,6 +40,8 @@ class _Choice:
         self.chosen: list[Candidate] = []
         self.reasons: dict[str, str] = {}
         self.lead: Candidate | None = None
+        self.fitting: set[str] = set()
+        """Those that were chosen for fitting a shape."""
         self._closed: set[str] = set()
 
     @property
@@ -105,7 +108,9 @@ def choose_from_ranked(pinned: Iterable[Candidate], lists: RankedLists, rules: R
         if last := min(firsts, key=lambda photo: (photo.subject == "other", photo.order), default=None):
             choice.add(last, f"{rules.objection(last)}, but there would be no cover without it")
 
-    ranked = sorted(choice.chosen, key=lambda photo: (not photo.pinned, photo is not choice.lead, photo.order))
+    ranked = sorted(
+        choice.chosen, key=lambda one: (not one.pinned, one is not choice.lead, one.id not in choice.fitting, one.order)
+    )
     return [
         Cover(
             id=photo.id,
@@ -123,15 +128,22 @@ def _of_size(photos: Iterator[Candidate], tiny: bool) -> Iterator[Candidate]:
 
 
 def _fill(choice: _Choice, tops: Mapping[str, Iterator[Candidate]], floor: float) -> None:
-    """Photos from `floor` up compete for variety. The others fill what is left, by score."""
+    """Photos from `floor` up compete for variety, first those that fit. The others fill what is left, by score."""
+
+    def worthy(must_fit: bool, share: int, label: str) -> Iterator[Candidate]:
+        top = islice(copy(tops[label]), DEPTH if share == choice.count and not must_fit else LOOKAHEAD)
+        good = takewhile(lambda photo: photo.score.value >= floor, top)
+        return filter(choice.rules.fits, good) if must_fit else good
+
     # A photographer's share grows one place at a time, so the one with the most photos cannot take all the rest.
-    for share in range(min(choice.rules.settings.per_photographer, choice.count), choice.count + 1):
-
-        def worthy(label: str, depth: int = DEPTH if share == choice.count else LOOKAHEAD) -> Iterator[Candidate]:
-            return takewhile(lambda photo: photo.score.value >= floor, islice(copy(tops[label]), depth))
-
+    shares = range(min(choice.rules.settings.per_photographer, choice.count), choice.count + 1)
+    for must_fit, share in product((True, False) if choice.rules.shaped else (False,), shares):
         if not choice.full:
-            choice.take_places(tops, worthy, share)
+            choice.take_places(tops, partial(worthy, must_fit, share), share)
+        if must_fit:
+            choice.fitting |= {
+                photo.id for photo in choice.chosen if photo.score.value >= floor and choice.rules.fits(photo)
+            }
     while not choice.full and (photo := choice.best(map(copy, tops.values()), choice.count)):
         choice.add(photo, f"Shows '{photo.subject}', and fills a spare place")
 

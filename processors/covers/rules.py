@@ -1,23 +1,34 @@
 """Whether a photo may be one of a listing's covers, and why it is none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from processors.covers.candidates import BARRED, Candidate, CoverModel
 from processors.covers.mixes import listing_mix
+from processors.images.crops import Composition
 from processors.images.fingerprint import is_near_duplicate
 from processors.judgement import CATEGORIES
 from processors.settings import CoverSettings
 
+Fits = Callable[[Composition], bool]
 SURE = 0.6
 """The subjects that suit a listing must together be this probable."""
 
 
 class Rules:
-    """One listing's. `counts` says how many of its photos on show have each label."""
+    """One listing's. `counts` says how many of its photos on show have each label.
+
+    Where covers are wanted in some shape, photos that it `fits` come first.
+    """
 
     def __init__(
-        self, business_type: str | None, counts: Mapping[str, int], settings: CoverSettings, model: CoverModel
+        self,
+        business_type: str | None,
+        counts: Mapping[str, int],
+        settings: CoverSettings,
+        model: CoverModel,
+        fits: Fits | None = None,
     ) -> None:
+        self._fits, self.shaped = fits, fits is not None
         self.settings, self._similarity = settings, model.duplicate_similarity
         self.mix = listing_mix(business_type, counts, settings, model)
 
@@ -40,6 +51,9 @@ class Rules:
             return f"The model is not sure that its subject suits {self.mix.title}"
         return None
 
+    def fits(self, photo: Candidate) -> bool:
+        return not (self._fits and photo.composition) or self._fits(photo.composition)
+
     def repeats(self, one: Candidate, other: Candidate) -> bool:
         return is_near_duplicate(one.vector, other.vector, one.fingerprint, other.fingerprint, self._similarity)
 
@@ -59,6 +73,8 @@ class Rules:
             return "It is new, or too far down the listing's photos to have been considered"
         if photo.score.is_tiny and not any(cover.score.is_tiny for cover in contested):
             return "It is tiny, and larger photos take every place"
+        if not self.fits(photo):
+            return "It would lose its subject in this shape"
         if all(cover.score.value >= photo.score.value for cover in contested):
             return "Other photos with scores at least as high take every place"
         theirs = sum(cover.photographer == photo.photographer for cover in covers)

@@ -52,24 +52,29 @@ class Picture:
     tags: Tags
 
 
-def decode(data: bytes, limits: ImageLimits = DEFAULT_LIMITS, long_side: int = 512) -> Picture:
-    """The first frame, about `long_side` pixels long and never enlarged. Raises `Rejected` with the reason."""
+def decode(
+    data: bytes, limits: ImageLimits = DEFAULT_LIMITS, long_side: int = 512, least_scale: float | None = None
+) -> Picture:
+    """The first frame, about `long_side` pixels long and never enlarged. Raises `Rejected` with the reason.
+
+    With `least_scale` instead, it has at least that share of the original's length, and as much more as is quickest.
+    """
     opened = open_photo(data, limits)
     source = opened.source
     width, height = source.size
-    scale = _scale(source.size, long_side)
+    scale = least_scale or _scale(source.size, long_side)
     size = (max(round(width * scale), 1), max(round(height * scale), 1))
     with rejecting_damage(opened.format):
         profile = source.info.get("icc_profile")
         if opened.format == "jpeg":
             # The second term keeps a wide picture's short side from falling below the CNN's input.
-            least = min(scale, max(scale * _SMALLEST, long_side * 7 / 16 / min(width, height)))
+            least = least_scale or min(scale, max(scale * _SMALLEST, long_side * 7 / 16 / min(width, height)))
             image = decode_jpeg(data, source, next(n for n in (8, 4, 2, 1) if 1 / n >= least), limits)
         elif opened.format in ("png", "webp") and width * height >= _STREAM_FROM_PIXELS:
             image = _stream(data, size)
         else:
             image = _shrink_whole(opened, size)
-        if max(image.size) > max(size) * _LARGEST:
+        if not least_scale and max(image.size) > max(size) * _LARGEST:
             image = image.resize(size, Image.Resampling.LANCZOS)
         tags = Tags(_exif(opened, data))
         image = to_srgb(image, profile, None if profile else _named_space(opened, data, tags))

@@ -1,10 +1,14 @@
 """What a photo's file says about it, read in the one pass that also decodes it."""
 
+from typing import Annotated
+
 from PIL import Image
+from pydantic import Field
 
 from processors.images.decode import decode
 from processors.images.exif import Exif, read_exif
 from processors.images.fingerprint import fingerprint
+from processors.images.render import swatch
 from processors.settings import DEFAULT_LIMITS, ImageLimits
 
 
@@ -16,6 +20,13 @@ class Facts(Exif):
     height: int
     fingerprint: str
     """Compare two with `same_picture`."""
+    swatch: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{144}$")] | None = None
+    """Base64 of the picture at 6 × 6 pixels, in RGB."""
+
+    @property
+    def colours(self) -> str:
+        """The swatch. Release 0.1.0 stored none, so there it is the mean colour with which a fingerprint starts."""
+        return self.swatch or self.fingerprint[:4]
 
 
 def read_photo(data: bytes, limits: ImageLimits = DEFAULT_LIMITS) -> tuple[Facts, Image.Image]:
@@ -27,5 +38,6 @@ def read_photo(data: bytes, limits: ImageLimits = DEFAULT_LIMITS) -> tuple[Facts
         width=picture.width,
         height=picture.height,
         fingerprint=fingerprint(picture.image),
+        swatch=swatch(picture.image),
     )
     return facts, picture.image

@@ -27,12 +27,16 @@ class Gate:
         self._spent_until: dict[str, float] = {}
         self.prepared = threading.Event()
 
+    async def check_serving(self) -> None:
+        if not self.prepared.is_set():
+            raise Unavailable("The service is waiting for its servers. /readyz says which.")
+        if time.monotonic() - self._services.origin.checked > RECHECK_SECONDS:
+            await run_in_threadpool(self._services.origin.check_serving)
+
     async def admit(self, secret: str | None, *scopes: Scope) -> ApiKey:
         """The caller's key, if it has any of the scopes."""
-        if secret and not self.prepared.is_set():
-            raise Unavailable("The service is waiting for its servers. /readyz says which.")
-        if secret and time.monotonic() - self._services.origin.checked > RECHECK_SECONDS:
-            await run_in_threadpool(self._services.origin.check_serving)
+        if secret:
+            await self.check_serving()
         if secret and self._admin_secret and hmac.compare_digest(secret.encode(), self._admin_secret):
             key: ApiKey | None = self._admin
         else:

@@ -9,11 +9,12 @@ from http import HTTPMethod
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shutterline import console
-from shutterline.api import listings, operations, photos, problems, search, spots
+from shutterline.api import listings, operations, photos, pictures, problems, search, spots
 from shutterline.api.access import Gate
 from shutterline.api.bodies import BodyLimits
 from shutterline.settings import Settings
@@ -24,6 +25,7 @@ from streams.storage.origin import Mismatch
 
 ROUTERS = (
     photos.router,
+    pictures.router,
     listings.router,
     search.router,
     spots.router,
@@ -82,6 +84,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.settings, app.state.services, app.state.gate = settings, services, Gate(settings, services)
     problems.install(app)
     app.add_middleware(BodyLimits, memory=settings.upload_memory, timeout=settings.client_timeout)
+    app.add_middleware(GZipMiddleware, minimum_size=1400, compresslevel=4)
     app.add_middleware(Observed)
     # FastAPI silences this while it builds a body's validator, but records build theirs later.
     warnings.filterwarnings("ignore", "The 'alias' attribute with value", UnsupportedFieldAttributeWarning)

@@ -3,15 +3,18 @@
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
+from pydantic import Field
 
+from processors.images.crops import Frame
 from processors.images.measures import Measures
 from processors.record import Id, Record
 from shutterline.api.access import Admin, Reader, Service, Uploader
 from shutterline.api.bodies import picture_body, read_picture
 from shutterline.api.guards import pools
 from shutterline.api.guards.routes import api_router
+from shutterline.api.pictures import framed, revalidated
 from shutterline.service import covers, edits, erasure, photos
-from shutterline.service.covers import ListingCovers, PhotoWithStanding
+from shutterline.service.covers import CoverQuery, ListingCovers, PhotoWithStanding
 from shutterline.service.photos import ListingSummary, PhotoPage
 from shutterline.service.views import MAX_PAGE
 from streams.photos.indexes import Order
@@ -19,8 +22,27 @@ from streams.photos.queries import category_counts
 
 router = api_router(prefix="/v1", tags=["photos"])
 
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-Offset = Annotated[int, Query(ge=0, le=10**9)]
+Ids = Annotated[list[Id], Field(min_length=1, max_length=MAX_PAGE)]
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+
+
+class ManyCoversQuery(CoverQuery):
+    listing: Ids
+
+
+class ManyPhotosQuery(Frame):
+    id: Ids
+
+
+class PageQuery(Frame):
+    offset: Offset = 0
+    limit: Limit = 50
+
+
+class ListingPageQuery(PageQuery):
+    order: Order = "score"
+    category: Annotated[str, Field(max_length=200)] | None = None
 
 
 class Accepted(Record):
@@ -53,32 +75,30 @@ async def upload_photo(listing: Id, request: Request, services: Service, _: Uplo
     return Accepted(id=photo.id, status=photo.status if photo.exists else "deleted")
 
 
-@router.get("/listings/{listing}/covers")
-def get_covers(listing: Id, services: Service, caller: Reader) -> ListingCovers:
+@router.get("/listings/{listing}/covers", response_model=ListingCovers)
+def get_covers(
+    listing: Id, query: Annotated[CoverQuery, Query()], request: Request, services: Service, caller: Reader
+) -> Response:
     """A listing's covers, in the order to show them, each with the reason for it."""
-    return covers.listing_covers(services, [listing], caller)[0]
+    return revalidated(request, framed(request, query, covers.listing_covers(services, [listing], caller, query)[0]))
 
 
-@router.get("/covers")
+@router.get("/covers", response_model=ManyCovers)
 def get_many_covers(
-    listing: Annotated[list[Id], Query(min_length=1, max_length=MAX_PAGE)], services: Service, caller: Reader
-) -> ManyCovers:
+    query: Annotated[ManyCoversQuery, Query()], request: Request, services: Service, caller: Reader
+) -> Response:
     """The covers of many listings, as for a page of search results. Repeat `listing`."""
-    return ManyCovers(listings=covers.listing_covers(services, listing, caller))
+    found = ManyCovers(listings=covers.listing_covers(services, query.listing, caller, query))
+    return revalidated(request, framed(request, query, found))
 
 
-@router.get("/listings/{listing}/photos")
+@router.get("/listings/{listing}/photos", response_model=PhotoPage)
 def page_photos(
-    listing: Id,
-    services: Service,
-    caller: Reader,
-    order: Order = "score",
-    category: Annotated[str | None, Query(max_length=200)] = None,
-    offset: Offset = 0,
-    limit: Limit = 50,
-) -> PhotoPage:
+    listing: Id, query: Annotated[ListingPageQuery, Query()], request: Request, services: Service, caller: Reader
+) -> Response:
     """A page of a listing's photos. `votes` has those with any; `newest` has every status; `hidden` is by score."""
-    return photos.listing_photos(services, listing, caller, order=order, category=category, offset=offset, limit=limit)
+    page = photos.listing_photos(services, listing, caller, **query.model_dump(exclude={"width", "height"}))
+    return revalidated(request, framed(request, query, page))
 
 
 @router.get("/listings/{listing}/categories")
@@ -89,9 +109,11 @@ def count_categories(listing: Id, services: Service, _: Reader) -> Categories:
 
 
 @router.get("/users/{user}/photos")
-def page_user_photos(user: Id, services: Service, caller: Admin, offset: Offset = 0, limit: Limit = 50) -> PhotoPage:
+def page_user_photos(
+    user: Id, query: Annotated[PageQuery, Query()], request: Request, services: Service, caller: Admin
+) -> PhotoPage:
     """All that is stored about a user's photos, on every listing and in every status, newest first."""
-    return photos.user_photos(services, user, caller, offset, limit)
+    return framed(request, query, photos.user_photos(services, user, caller, query.offset, query.limit))
 
 
 @router.get("/listings")
@@ -104,15 +126,17 @@ def list_listings(
 
 @router.get("/photos")
 def get_many_photos(
-    id: Annotated[list[Id], Query(min_length=1, max_length=MAX_PAGE)], services: Service, caller: Reader
+    query: Annotated[ManyPhotosQuery, Query()], request: Request, services: Service, caller: Reader
 ) -> ManyPhotos:
     """Many photos at once. Repeat `id`. Those that are unknown, deleted or hidden from the key are left out."""
-    return ManyPhotos(photos=photos.photo_views(services, id, caller))
+    return framed(request, query, ManyPhotos(photos=photos.photo_views(services, query.id, caller)))
 
 
 @router.get("/photos/{id}")
-def get_photo(id: Id, services: Service, caller: Reader) -> PhotoWithStanding:
-    return photos.get_photo(services, id, caller)
+def get_photo(
+    id: Id, frame: Annotated[Frame, Query()], request: Request, services: Service, caller: Reader
+) -> PhotoWithStanding:
+    return framed(request, frame, photos.get_photo(services, id, caller))
 
 
 @router.get("/photos/{id}/rendition", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})

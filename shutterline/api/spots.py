@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from processors.record import Id
 from shutterline.api.access import Personal, Reader, Service
 from shutterline.api.guards import pools
 from shutterline.api.guards.routes import api_router
+from shutterline.api.pictures import framed
 from shutterline.service import spots
 from shutterline.service.spots import Extent, MapQuery, Ratings, SpotQuery, Spots
 
@@ -23,9 +24,9 @@ class GeoJSON(JSONResponse):
 
 @router.get("/spots", response_class=GeoJSON)
 @pools.queries
-def find_spots(query: Annotated[MapQuery, Query()], services: Service, _: Reader) -> Spots:
+def find_spots(query: Annotated[MapQuery, Query()], request: Request, services: Service, _: Reader) -> Spots:
     """Spots in a box, near a point or anywhere, those with the most photographers first."""
-    return spots.find_spots(services, query)
+    return framed(request, query, spots.find_spots(services, query))
 
 
 @router.get("/spots/extent")
@@ -37,9 +38,11 @@ def get_spots_extent(services: Service, _: Reader) -> Extent:
 
 @router.get("/users/{user}/spots", response_class=GeoJSON)
 @pools.queries
-def recommend_spots(user: Id, query: Annotated[SpotQuery, Query()], services: Service, _: Personal) -> Spots:
+def recommend_spots(
+    user: Id, query: Annotated[SpotQuery, Query()], request: Request, services: Service, _: Personal
+) -> Spots:
     """Spots that the user has not photographed, best first. An unknown user gets popular ones."""
-    return spots.recommend_spots(services, user, query)
+    return framed(request, query, spots.recommend_spots(services, user, query))
 
 
 @router.get("/users/{user}/ratings", response_class=GeoJSON)

@@ -1,6 +1,7 @@
 """`shutterline rank`: score files and pick covers, with no server."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from itertools import islice, starmap
@@ -15,11 +16,18 @@ from processors.errors import InputError
 from processors.scoring import Score
 from shutterline.cli.options import given, html_option, json_option, model_option
 from shutterline.offline.files import Judged, find_photos, judge_files
-from shutterline.offline.rank import RankedFiles, json_lines
+from shutterline.offline.rank import Aspect, RankedFiles, json_lines
 from shutterline.offline.sheets import Section, Tile, write_sheet
 from shutterline.output import note, print_json, print_table
 from shutterline.settings import load_settings
 from shutterline.views import Standing
+
+
+def _aspect(text: str) -> Aspect:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*[:x×/]\s*(\d+(?:\.\d+)?)\s*", text.lower())
+    if not (match and float(match[2]) and 0.01 <= float(match[1]) / float(match[2]) <= 100):
+        raise click.BadParameter("give a width and a height, such as 16:9, with neither over 100 times the other")
+    return float(match[1]), float(match[2])
 
 
 @click.command()
@@ -27,6 +35,7 @@ from shutterline.views import Standing
 @model_option
 @click.option("--business-type", metavar="TYPE", help="Such as restaurant or hotel. By default, the photos say.")
 @click.option("--covers", "count", type=click.IntRange(1, 50), metavar="N", help="How many covers to pick (6).")
+@click.option("--aspect", type=_aspect, metavar="W:H", help="Prefer covers that suit this shape, and give each crop.")
 @click.option("--top", type=click.IntRange(0), default=50, metavar="N", help="How many photos the table lists (50).")
 @html_option
 @json_option
@@ -35,6 +44,7 @@ def command(
     model: str | None,
     business_type: str | None,
     count: int | None,
+    aspect: Aspect | None,
     top: int,
     html: Path | None,
     as_json: bool,
@@ -49,7 +59,7 @@ def command(
 
     with tempfile.TemporaryFile() as spool:
         results = judge_files(files, Model(bundle), settings.images, thumbnails=html is not None)
-        ranking = RankedFiles(results, spool, business_type, settings.scoring, rules, bundle.manifest)
+        ranking = RankedFiles(results, spool, business_type, settings.scoring, rules, bundle.manifest, aspect)
         if html:
             folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
             summary = f"{_tally(ranking)} Model {bundle.version}."
@@ -76,9 +86,10 @@ def _notes(score: Score, standing: Standing) -> list[str]:
 
 
 def _print_tables(ranking: RankedFiles, top: int) -> None:
-    if covers := ranking.covers:
-        rows = [(rank, cover.id, cover.score, cover.reason) for rank, cover in enumerate(covers, 1)]
-        print_table(["#", "File", "Score", "Why"], rows, "Covers")
+    if chosen := ranking.chosen():
+        rows = [(at.cover_rank, one.file, score.value, at.cover_reason, ranking.crop(one)) for one, score, at in chosen]
+        columns = ["#", "File", "Score", "Why", "Crop"][: 5 if ranking.aspect else 4]
+        print_table(columns, [row[: len(columns)] for row in rows], "Covers")
     if ranking and top:
         print_table(
             ["File", "Score", "Quality", "Shows", "Notes"],
@@ -100,8 +111,7 @@ def _sections(ranking: RankedFiles, folder: str) -> Iterator[Section]:
         name = photo.file.removeprefix(folder)
         return Tile(photo.thumbnail, name, lines, f"{score.value:.2f}", bool(standing.cover_rank))
 
-    tiles = {photo.file: tile(photo, score, standing) for photo, score, standing in ranking if standing.cover_rank}
-    yield Section("Chosen", [tiles[cover.id] for cover in ranking.covers])
+    yield Section("Chosen", [tile(ranking.cropped(photo), score, at) for photo, score, at in ranking.chosen()])
     yield Section("All photos", starmap(tile, ranking), "Best first. Covers are outlined.")
     if ranking.refused:
         yield Section("Rejected", table=[("File", "Reason"), *((one.file, one.reason) for one in ranking.refused)])

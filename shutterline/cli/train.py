@@ -84,15 +84,21 @@ def _print_result(trained: "Trained", splits: Splits, out: Path, as_json: bool) 
 
 
 @command.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--stored", is_flag=True, help="Learn from the categories that people have corrected in the service.")
 @out_option
 @model_option
 @json_option
-def categories(folder: Path, out: Path, model: str | None, as_json: bool) -> None:
+def categories(folder: Path | None, stored: bool, out: Path, model: str | None, as_json: bool) -> None:
     """Learn your own categories. Each subfolder of FOLDER is a label. Scores and the embedding do not change."""
+    if bool(folder) == stored:
+        raise click.UsageError("Give a folder of labelled photos, or --stored.")
+    from shutterline.cli.connect import connected
+
     check_vacant(out)
     settings = load_settings(model=model)
-    trained, counts = train_categories(load_bundle(settings.model), folder, out, settings.images)
+    with nullcontext(folder) if folder else connected() as source:
+        trained, counts = train_categories(load_bundle(settings.model), source, out, settings.images)
     results = [(label, counts[label], recall) for label, recall in trained.recall.items()]
     if as_json:
         for label, photos, recall in results:

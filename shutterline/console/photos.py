@@ -3,19 +3,25 @@
 from typing import Annotated, Literal
 
 from fastapi import Form, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
+from pydantic import ValidationError
 
-from processors.record import Id
+from processors.errors import InputError, explain
+from processors.images.crops import Frame
+from processors.record import Id, Record
 from shutterline.api import photos as api
 from shutterline.api.access import Service
 from shutterline.api.bodies import picture_body
 from shutterline.api.guards import pools
+from shutterline.api.pictures import picture_response
 from shutterline.console.pages import PAGE, Offset, done, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
 from shutterline.service import edits, photos
 from shutterline.service.covers import listing_covers
 from shutterline.service.listings import listing_views
+from shutterline.service.pictures import Picture
 from shutterline.service.views import MAX_PAGE, sees_hidden
 from streams.photos.indexes import Order
 from streams.photos.queries import category_counts
@@ -82,21 +88,33 @@ async def drop_photo(listing: Id, request: Request, services: Service, key: Uplo
 def follow_uploads(
     id: Annotated[list[Id], Query(max_length=MAX_PAGE)], services: Service, key: Reader
 ) -> api.ManyPhotos:
-    return api.get_many_photos(id, services, key)
+    return api.ManyPhotos(photos=photos.photo_views(services, id, key))
 
 
 @router.get("/photos/{id}")
 def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Response:
     photo = photos.get_photo(services, id, key)
     about = listing_views(services, [photo.listing], key).get(photo.listing)
-    return render(request, "photo.html", photo=photo, about=about)
+    model = services.models.ranking().active
+    return render(request, "photo.html", photo=photo, about=about, labels=model.labels, subjects=model.subjects)
+
+
+class _PictureQuery(Frame):
+    v: str = ""
+    """Changes with the picture or its crop, so that a page that is open loads it again."""
 
 
 @router.get("/photos/{id}/picture")
-def photo_picture(id: Id, services: Service, key: Reader, v: str = "") -> Response:
-    """`v` changes with the picture, for the browser's cache."""
-    headers = {"Cache-Control": "private, max-age=60", "Vary": "Cookie"}
-    return Response(photos.rendition(services, id, key), headers=headers, media_type="image/jpeg")
+async def photo_picture(
+    request: Request, id: Id, frame: Annotated[_PictureQuery, Query()], services: Service, key: Reader
+) -> Response:
+    """Unlike a signed URL, this shows hidden photos to those who may see them, so no cache may answer it alone."""
+
+    def picture() -> Picture:
+        return Picture.of(photos.ready_photo(services, id, key), frame, services.models.ranking().active.version)
+
+    headers = {"Cache-Control": "private, no-cache"}
+    return await picture_response(request, services, await run_in_threadpool(picture), headers)
 
 
 @router.get("/photos/{id}/measures")
@@ -111,6 +129,30 @@ def change_photo(id: Id, edit: Annotated[edits.Edit, Form()], services: Service,
     if edit.hidden is not None:
         return done("Hidden. It is under the Hidden tab." if edit.hidden else "On show again.")
     return done("Pinned as a cover." if edit.pinned else "Unpinned.")
+
+
+class _Corrections(Record):
+    """The form as it is sent. An empty field takes a correction back."""
+
+    listing: Id
+    caption: str = ""
+    tags: str = ""
+    category: str = ""
+    subject: str = ""
+    focus: str = ""
+
+
+@router.put("/photos/{id}/corrections")
+def correct_photo(id: Id, form: Annotated[_Corrections, Form()], services: Service, _: Uploader) -> Response:
+    lists = {
+        name: [part for part in map(str.strip, getattr(form, name).split(",")) if part] for name in ("tags", "focus")
+    }
+    try:
+        edit = edits.Edit(**{name: value or None for name, value in (dict(form) | lists).items()})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    edits.edit_photo(services, id, edit)
+    return Response(status_code=204, headers={"HX-Refresh": "true"})
 
 
 @router.delete("/photos/{id}")

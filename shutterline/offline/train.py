@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from filelock import FileLock, Timeout
-from more_itertools import unique_everseen
+from more_itertools import flatten, unique_everseen
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from models.training import categories, quality
     from streams.services import Services
 
-MOST_PER_LABEL = 2000
+MOST_PER_LABEL, MOST_UNCORRECTED = 2000, 200
 Photos = tuple[list[Example | None], Callable[[str], bytes]]
 """Each photo's label (None if its camera is unknown), and a function that reads a rendition by its key."""
 
@@ -146,19 +146,20 @@ def _describe(splits: Splits, left_out: int) -> None:
 
 
 def train_categories(
-    base: Bundle, folder: Path, out: Path, limits: ImageLimits
+    base: Bundle, source: "Path | Services", out: Path, limits: ImageLimits
 ) -> tuple["categories.Trained", Counter[str]]:
-    """Learn a label for each subfolder. Also gives the number of readable photos of each."""
-    labelled = _labelled(folder)
+    """Learn a label for each subfolder, or the service's corrections. Also gives the number of photos of each."""
     from models.training.categories import LEAST_PER_LABEL, CategoryTrainer
 
+    labelled = _labelled(source) if isinstance(source, Path) else _corrected(source, LEAST_PER_LABEL)
     trainer = CategoryTrainer(base)
 
     def features(file: str) -> Any:
         try:
-            return trainer.features(decode(read_file(file, limits), limits).image)
-        except Rejected as error:
-            note(f"Left out {file}: {error.reason}")
+            data = read_file(file, limits) if isinstance(source, Path) else source.blobs.get(file)
+            return trainer.features(decode(data, limits).image)
+        except InputError as error:
+            note(f"Left out {file}: {error}")
             return None
 
     rows = map_files(features, labelled)
@@ -167,6 +168,24 @@ def train_categories(
     if scarce := sorted(label for label in set(labelled.values()) if counts[label] < LEAST_PER_LABEL):
         raise InputError(f"each label needs at least {LEAST_PER_LABEL} readable photos, unlike {', '.join(scarce)}")
     return trainer.train(np.stack([row for row, _ in read]), [label for _, label in read], out), counts
+
+
+def _corrected(services: "Services", least: int) -> dict[str, str]:
+    """The category of each rendition that a person has corrected, and of some that the model is sure of."""
+    model, labelled = services.models.ranking().active.version, {}
+    corrected, sure = Counter[str](), Counter[str]()
+    for photo in flatten(services.photos.scan()):
+        if judgement := photo.judgement(model):
+            by_person = photo.correction("category") or photo.correction("subject")
+            counts, most = (corrected, MOST_PER_LABEL) if by_person else (sure, MOST_UNCORRECTED)
+            if judgement.category_probability >= 0.9 and counts[judgement.category] < most:
+                counts[judgement.category] += 1
+                labelled[photo.rendition] = judgement.category
+    kept = {label for label, count in (corrected + sure).items() if count >= least}
+    if len(kept) < 2 or not kept & corrected.keys():
+        raise InputError(f"This needs corrected photos, and two categories with at least {least} photos each.")
+    note(f"Learning from {corrected.total():,} corrections. The categories are {', '.join(sorted(kept))}.")
+    return {key: label for key, label in labelled.items() if label in kept}
 
 
 def _labelled(folder: Path) -> dict[str, str]:

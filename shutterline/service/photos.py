@@ -117,9 +117,17 @@ def photo_views(services: Services, ids: Sequence[str], caller: ApiKey) -> list[
 
 
 def rendition(services: Services, photo_id: str, caller: ApiKey) -> bytes:
+    return read_rendition(services, ready_photo(services, photo_id, caller))
+
+
+def ready_photo(services: Services, photo_id: str, caller: ApiKey) -> Photo:
     photo = visible_photo(services, photo_id, caller)
     if not photo.ready:
         raise NotFound(f"This photo is {photo.status}, so it has no rendition.")
+    return photo
+
+
+def read_rendition(services: Services, photo: Photo) -> bytes:
     try:
         return services.blobs.get(photo.rendition)
     except MissingBlob:

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from processors.errors import InputError, explain
+from processors.images.crops import Frame
 from processors.record import Latitude, Longitude, Record
 from processors.spots.areas import Area, BoundingBox, Circle
 from processors.spots.geohash import bounds, centre, centres
 from processors.spots.ratings import Rating, describe, with_virtual
 from processors.spots.recommender import Reason
-from shutterline.service.views import MAX_PAGE, rendition_path
+from shutterline.service.views import MAX_PAGE, Pictured, rendition_path
 from streams.services import Services
 from streams.spots import queries
 from streams.spots.queries import Spot, SpotPhoto
@@ -26,7 +27,7 @@ EXPLANATIONS: dict[Reason, str] = {
 Bbox = Annotated[tuple[float, ...], Field(min_length=4, max_length=4)]
 
 
-class SpotQuery(Record):
+class SpotQuery(Frame):
     bbox: Annotated[str, Field(max_length=200)] | None = None
     """West, south, east and north, in degrees, with commas between. West is the greater across the 180th meridian."""
     lat: Latitude | None = None
@@ -81,7 +82,7 @@ class CellFeature(Record):
     geometry: Point
 
 
-class SpotPhotoView(SpotPhoto):
+class SpotPhotoView(Pictured, SpotPhoto):
     rendition: str
     """The path of a small JPEG without metadata."""
 

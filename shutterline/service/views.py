@@ -3,6 +3,8 @@
 from typing import Any, Literal
 from urllib.parse import quote
 
+from processors.images.crops import Crop
+from processors.record import Record
 from shutterline.views import PhotoView, analysis_fields
 from streams.analyse.models import Ranking
 from streams.photos.corrections import ABOUT_THE_PICTURE
@@ -12,7 +14,19 @@ from streams.storage.api_keys import ApiKey
 MAX_PAGE = 200
 
 
-class StoredPhotoView(PhotoView):
+class Pictured(Record):
+    """A photo in an answer. The rest is null unless the call gave a `width` or a `height`."""
+
+    id: str
+    url: str | None = None
+    """Of a picture of that size, for an `<img>`. It needs no key, so a hidden photo has none."""
+    crop: Crop | None = None
+    """The part that it shows: x, y, width and height, in pixels of the upright original."""
+    placeholder: str | None = None
+    """A BlurHash of that part."""
+
+
+class StoredPhotoView(Pictured, PhotoView):
     id: str
     listing: str
     replacement: Literal["rejected", "failed"] | None = None

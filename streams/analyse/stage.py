@@ -172,7 +172,8 @@ class Analyser(Handler):
 
     def _is_new_picture(self, task: _Task) -> bool:
         """False where the photo stays as its moderators saw it: for the same file again, or one that is refused."""
-        if not (task.known.ready and task.decoded and task.decoded.facts == task.known.facts):
+        known, new = task.known.facts, task.decoded and task.decoded.facts
+        if not (known and new and task.decoded and known.model_copy(update={"swatch": new.swatch}) == new):
             return bool(task.decoded) or not task.known.ready
         try:
             return self._services.read_blob(task.known.rendition) != task.decoded.rendition

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from processors.covers.candidates import Candidate, cover_labels
 from processors.covers.choose import DEPTH, LOOKAHEAD, Cover, choose_from_ranked
-from processors.covers.rules import Rules
+from processors.covers.rules import Fits, Rules
 from streams.analyse.models import Ranking
 from streams.photos.state import Photo
 
@@ -30,7 +30,9 @@ return found"""
 class Candidates:
     """Some listings' candidates under the active model. Their `rules` take one round trip."""
 
-    def __init__(self, services: "Services", ranking: Ranking, listings: Sequence[str]) -> None:
+    def __init__(
+        self, services: "Services", ranking: Ranking, listings: Sequence[str], fits: Fits | None = None
+    ) -> None:
         self._services, self._ranking = services, ranking
         labels = (_PINNED, *cover_labels(ranking.active))
         pipe = services.redis.pipeline(transaction=False)
@@ -41,7 +43,8 @@ class Candidates:
         self._tops: dict[str, dict[str, list[bytes]]] = {}
         for listing, (hook, *found) in zip(listings, pipe.execute(), strict=True):
             counts = {labels[at]: size for at, size, _ in found}
-            self.rules[listing] = Rules(json.loads(hook)[-1] if hook else None, counts, ranking.covers, ranking.active)
+            business_type = json.loads(hook)[-1] if hook else None
+            self.rules[listing] = Rules(business_type, counts, ranking.covers, ranking.active, fits)
             self._tops[listing] = {labels[at]: top for at, _, top in found}
         self._photos: dict[bytes, Photo] = {}
 

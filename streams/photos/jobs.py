@@ -1,5 +1,7 @@
 """Background jobs that remove what nothing needs any more, and pick up what Kafka has dropped."""
 
+from typing import get_args
+
 import structlog
 from more_itertools import chunked
 
@@ -9,7 +11,7 @@ from streams.photos.queries import photo_totals
 from streams.photos.state import blobs_needed
 from streams.runtime.stage import Job
 from streams.services import Services
-from streams.storage.blobs import blob_owner
+from streams.storage.blobs import Kind, blob_key, blob_owner
 from streams.storage.redis import PAGE
 from streams.topics import PHOTOS_BACKFILL
 
@@ -24,7 +26,7 @@ def delete_garbage(services: Services) -> None:
         deleted = []
         for blob in blobs:
             try:
-                services.blobs.delete(blob.decode())
+                _delete(services, blob.decode())
                 deleted.append(blob)
             except Unavailable as error:  # if it is this blob alone, the others must still go
                 services.check_blobs()
@@ -33,6 +35,14 @@ def delete_garbage(services: Services) -> None:
             services.redis.srem(key, *deleted)
     if fault:
         raise fault
+
+
+def _delete(services: Services, key: str) -> None:
+    """The pictures that were made for browsers go with the rendition."""
+    if key.startswith("renditions/") and (owner := blob_owner(key)):
+        for resized in list(services.blobs.list(blob_key("resized", *owner))):
+            services.blobs.delete(resized)
+    services.blobs.delete(key)
 
 
 def sweep_orphans(services: Services) -> None:
@@ -45,15 +55,16 @@ def sweep_orphans(services: Services) -> None:
         return
     before = services.revision() - (services.config.retention_days + 2) * 86_400 * MICROSECONDS
     swept = 0
-    for folder in "originals", "renditions":
+    for folder in get_args(Kind):
         owned = ((key, owner) for key in services.blobs.list(folder) if (owner := blob_owner(key)))
-        old = ((key, photo) for key, (photo, revision) in owned if begun < revision < before)
+        old = ((key, photo, revision) for key, (photo, revision) in owned if begun < revision < before)
         for page in chunked(old, PAGE):
-            photos = services.photos.load([photo for _, photo in page])
+            photos = services.photos.load([photo for _, photo, _ in page])
             if services.origin.check_store() != begun:  # Redis was replaced meanwhile, so these records prove nothing
                 return
-            for (key, _), photo in zip(page, photos, strict=True):
-                if key not in blobs_needed(photo, keep_originals=True):
+            for (key, _, revision), photo in zip(page, photos, strict=True):
+                made_from = blob_key("renditions", photo.id, revision) if folder == "resized" else key
+                if made_from not in blobs_needed(photo, keep_originals=True):
                     services.blobs.delete(key)
                     swept += 1
     log.info("swept the blob store", orphans=swept)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from processors.covers.candidates import Candidate
+from processors.images.crops import Composition
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from processors.record import Record
@@ -179,7 +180,15 @@ class Photo(Record):
             return None
         score = score_photo(judgement, facts.width, facts.height, settings, self.votes)
         photographer = self.upload.user or facts.photographer
-        return Candidate(self.id, judgement, score, facts.fingerprint, photographer, self.pinned)
+        return Candidate(
+            self.id, judgement, score, facts.fingerprint, photographer, self.pinned, self.composition(model)
+        )
+
+    def composition(self, model: str) -> Composition:
+        """The photo must be ready."""
+        assert self.facts
+        attention = next((judgement.attention for judgement in self.judgements if judgement.model == model), None)
+        return Composition(self.facts.width, self.facts.height, attention, self.correction("focus"))
 
 
 def photo_id(event: PhotoEvent) -> str:

@@ -18,8 +18,9 @@ from streams.config import OR_LOCAL
 MARKER = "shutterline.json"
 UNMARKED = f"The blob store has no {MARKER}. Is it mounted, and the one that the API writes to?"
 
-Kind = Literal["originals", "renditions"]
-_OWNED = re.compile(r"(?:originals|renditions)/[0-9]{2}/([a-z2-7]+)-([0-9]+)(?:\.[0-9a-f]+\.part)?")
+Kind = Literal["originals", "renditions", "resized"]
+"""The key of the last is a folder, with a file for each size that browsers have asked for."""
+_OWNED = re.compile(r"(?:originals|renditions|resized)/[0-9]{2}/([a-z2-7]+)-([0-9]+)(?:\.[0-9a-f]+\.part|/[^/]+)?")
 
 
 def blob_key(kind: Kind, photo: str, revision: int) -> str:
@@ -114,6 +115,9 @@ class FolderBlobs:
     def delete(self, key: str) -> None:
         with self._errors(key):
             (self._root / key).unlink(missing_ok=True)
+        if key.startswith("resized/"):
+            with suppress(OSError):
+                (self._root / key).parent.rmdir()
 
     def list(self, folder: str) -> Iterator[str]:
         for parent, _, names in os.walk(self._root / folder):

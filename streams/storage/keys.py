@@ -135,6 +135,10 @@ class Keys:
         """JSON: the models in use and the weights that every replica ranks by."""
         return self("ranking")
 
+    def picture_secret(self) -> str:
+        """What the URLs of pictures are signed with."""
+        return self("picture-secret")
+
     def photo(self, photo: str) -> str:
         """JSON: a photo's record, or its tombstone."""
         return self("photo", photo)

@@ -5,7 +5,7 @@ import pytest
 from streams.covers import stage
 from streams.photos import jobs
 from streams.topics import LISTINGS_CREATED, PHOTOS_ANALYSED, PHOTOS_EDITED
-from tests.support import analysed, events_on, eventually, real_photo, unique
+from tests.support import analysed, environment, events_on, eventually, json_lines, real_photo, shutterline, unique
 
 PHOTO = real_photo()
 
@@ -138,3 +138,18 @@ def test_an_upload_brings_its_dates_or_is_told_what_is_wrong_with_them(api):
     assert api.fields("p", "uploaded_at", "taken_at") == ["2019-05-31T18:30:00.000+00:00", "2019-05-30T09:00:00"]
     for wrong in "31/05/2019", "2999-01-01", "0001-01-01":
         assert "uploaded_at" in upload(uploaded_at=wrong).json()["detail"]
+
+
+def test_training_learns_what_people_have_corrected(api, tmp_path):
+    for n in range(12):
+        api.store(f"p{n}", category="drink")
+        picture = real_photo("chelsea" if n % 2 else "coffee", (300 + 9 * n, 200))
+        api.services.blobs.put(api.services.photos.get(f"p{n}").rendition, picture)
+    command, env = ("train", "categories", "--stored", "--out", tmp_path / "m"), environment(api.services.config)
+    assert "needs corrected photos" in shutterline(*command, env=env, check=False).stderr
+
+    for n in range(1, 12, 2):
+        api.patch(f"/v1/photos/p{n}", json={"category": "menu"})
+    shutterline(*command, env=env)
+    (cat := tmp_path / "cat.jpg").write_bytes(real_photo("chelsea"))
+    assert json_lines(shutterline("rank", cat, "--model", tmp_path / "m", "--json"))[0]["category"] == "menu"

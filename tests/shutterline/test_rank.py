@@ -72,6 +72,14 @@ def test_a_sites_own_mix_and_count_are_used_and_a_tiny_photo_comes_last(folder, 
     assert sum(bool(line["cover_rank"]) for line in lines(folder, "--covers", "2").values()) == 2
 
 
+def test_an_aspect_adds_each_photos_crop(folder):
+    found = lines(folder, "--aspect", "3:1")
+    x, y, width, height = found["coffee.jpg"]["crop"]
+    assert (x, width, height, found["cut.jpg"]["crop"]) == (0, 600, 200, None) and 0 <= y <= 200
+    assert "Crop" in rank(folder, "--aspect", "9x16", "--html", "sheet.html").stdout
+    assert all("such as 16:9" in rank(folder, "--aspect", wrong).stderr for wrong in ("wide", "3:0", "0:1"))
+
+
 def test_a_named_file_always_gets_an_answer(folder):
     assert lines("in/notes.txt")["notes.txt"]["status"] == "rejected"
     result = rank("in/notes.txt")

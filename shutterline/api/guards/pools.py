@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+from processors.cores import usable_cores
 from processors.errors import Unavailable
 
 MAX_WAIT_SECONDS = 10
@@ -46,3 +47,4 @@ pictures = Pool("searches by picture and measures", threads=2, queue=64)
 queries = Pool("searches", threads=4, queue=256)
 bulk = Pool("batches and reports", threads=2, queue=64)
 uploads = Pool("uploads", threads=40, queue=2000)
+resizing = Pool("new sizes of pictures", threads=usable_cores(), queue=1000)

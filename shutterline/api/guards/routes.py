@@ -46,7 +46,7 @@ class GuardedRoute(APIRoute):
             if not guards:
                 request.scope["body_limit"] = SMALL_BODY
             # `read_picture` checks the routes that describe its body. Probes may add what they like.
-            if self.openapi_extra or (not guards and request.method == "GET"):
+            if self.openapi_extra or (not guards and request.method in ("GET", "HEAD")):
                 return await handle(request)
             check_names(request.query_params.multi_items(), query)
             if shape:

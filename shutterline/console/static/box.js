@@ -1,4 +1,4 @@
-// Dragging a box on a photo searches for what is in it.
+// Dragging a box on a photo searches for what is in it. While the form of corrections is open, a click sets the focus.
 "use strict";
 
 const picture = $("#canvas svg");
@@ -13,6 +13,13 @@ function pointOf(event) {
 function draw([x1, y1], [x2, y2]) {
   box = { x: Math.min(x1, x2), y: Math.min(y1, y2), width: Math.abs(x2 - x1), height: Math.abs(y2 - y1) };
   Object.entries(box).forEach(([name, value]) => $("rect", picture).setAttribute(name, value));
+}
+
+function setFocus([x, y]) {
+  const { width, height } = picture.viewBox.baseVal;
+  $("#focus").setAttribute("cx", x);
+  $("#focus").setAttribute("cy", y);
+  $("#correct [name=focus]").value = `${(x / width).toFixed(2)}, ${(y / height).toFixed(2)}`;
 }
 
 function cancel() {
@@ -32,6 +39,7 @@ if (picture) {
   picture.addEventListener("pointerup", () => {
     const meant = corner && Math.min(box.width, box.height) * picture.getScreenCTM().a > 10;
     if (meant) location.assign(`${$("#canvas").dataset.search}&box=${Object.values(box)}`);
+    else if (corner && $("#correct")?.open) setFocus(corner);
     meant ? (corner = null) : cancel();
   });
   picture.addEventListener("pointercancel", cancel);

@@ -39,6 +39,7 @@ class Groups(Record):
     model_version: str
     groups: list[Group]
     """In the order of their best matches. A loner is a group of one."""
+    next_offset: int | None = None
     note: str | None = None
     """Why there are none."""
 
@@ -51,21 +52,16 @@ class MemberQuery(Filters):
 def search_groups(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Groups:
     """The groups that the matching photos belong to. A listing or a category also narrows each group's members."""
     view = Search(services, caller, query, picture)
-    groups: list[Group] = []
-    seen: set[bytes | str] = set()
+    leads: dict[bytes | str, tuple[Hit, bytes | None]] = {}
     with metrics.SEARCH_SECONDS.labels("groups").time():
         for hits in view.hits(spare=8):
-            leads = []
             for hit, number in zip(hits, groups_of(view.index, [hit.photo for hit in hits]), strict=True):
-                if (number or hit.photo) not in seen:
-                    seen.add(number or hit.photo)
-                    leads.append((hit, number))
-            while leads and (wanted := query.limit - len(groups)):
-                groups += _read(view, leads[:wanted], query.terms, 0, PREVIEW)
-                leads = leads[wanted:]
-            if len(groups) == query.limit:
+                leads.setdefault(number or hit.photo, (hit, number))
+            if len(leads) >= query.needed:
                 break
-    return Groups(model_version=view.version, groups=groups, note=None if groups else view.why_nothing())
+        groups = _read(view, list(leads.values())[query.offset : query.needed - 1], query.terms, 0, PREVIEW)
+    following, note = query.next_offset(len(leads)), None if leads else view.why_nothing()
+    return Groups(model_version=view.version, groups=groups, next_offset=following, note=note)
 
 
 def group_of(services: Services, caller: ApiKey, photo_id: str, query: MemberQuery) -> Group:

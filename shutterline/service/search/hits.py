@@ -92,8 +92,8 @@ class Search(VisibleIndex):
 
     def hits(self, spare: int = 1) -> Iterator[list[Hit]]:
         """Searchable photos, best first and once each: `spare` times the limit, then more until none are left."""
-        least = (self.query.limit + 4) * (SCENE_CROPS // 2 if self.query.find == "scenes" else 1)
-        count, seen = max(least, spare * self.query.limit), set[str]()
+        least = (self.query.needed + 4) * (SCENE_CROPS // 2 if self.query.find == "scenes" else 1)
+        count, seen = max(least, spare * self.query.needed), set[str]()
         while True:
             ranked, fresh = self._ranked(count, least), []
             for hit in ranked:

@@ -25,6 +25,7 @@ class Matches(Record):
     model_version: str
     matches: list[Match]
     """Best first."""
+    next_offset: int | None = None
     note: str | None = None
     """Why there are none."""
 
@@ -42,8 +43,8 @@ def _match(view: VisibleIndex, hit: Hit, photo: Photo) -> Match:
 def search(services: Services, caller: ApiKey, query: PictureQuery, picture: bytes | None = None) -> Matches:
     """A stored photo is never among its own matches, and a product with several pictures comes once."""
     view = Search(services, caller, query, picture)
-    own, limit = view.query.photo, query.limit
-    matches: dict[tuple[str, str], Match] = {}
+    own, limit = view.query.photo, query.needed
+    matches: dict[tuple[str, str], tuple[Hit, Photo]] = {}
     with metrics.SEARCH_SECONDS.labels(query.find).time():
         for hits in view.hits():
             while hits and (wanted := limit - len(matches)):
@@ -53,11 +54,12 @@ def search(services: Services, caller: ApiKey, query: PictureQuery, picture: byt
                     if photo := shown.get(hit.photo):
                         product = photo.upload.product_id if query.find in ("products", "style") else None
                         key = ("product", product) if product else ("photo", photo.id)
-                        matches.setdefault(key, _match(view, hit, photo))
+                        matches.setdefault(key, (hit, photo))
             if len(matches) == limit:
                 break
     note = None if matches else view.why_nothing()
-    return Matches(model_version=view.version, matches=list(matches.values()), note=note)
+    page = [_match(view, *match) for match in list(matches.values())[query.offset : limit - 1]]
+    return Matches(model_version=view.version, matches=page, next_offset=query.next_offset(len(matches)), note=note)
 
 
 def near_duplicates(services: Services, caller: ApiKey, photo_id: str) -> Matches:

@@ -6,9 +6,10 @@ from PIL import Image
 from pydantic import Field, StringConstraints
 
 from processors.errors import Conflict, InputError
+from processors.images.crops import Frame
 from processors.images.decode import decode
 from processors.judgement import Judgement
-from processors.record import Id, Record
+from processors.record import Id
 from processors.search.regions import Box, crop, read_region
 from shutterline.service.photos import rendition, visible_photo
 from streams.photos.state import Photo
@@ -18,11 +19,12 @@ from streams.services import Services
 from streams.storage.api_keys import ApiKey
 
 MAX_RESULTS = 100
+MAX_OFFSET = 1000
 Find = Literal["photos", "products", "scenes", "style"]
 Category = Annotated[str, Field(max_length=200)]
 
 
-class Filters(Record):
+class Filters(Frame):
     listing: Id | None = None
     category: Category | None = None
     """The model's category, or a product category."""
@@ -42,9 +44,19 @@ class PictureQuery(Filters):
     """Any photos; products, each once; scenes, with the region that matches; or the like in another category."""
     own_category: Category | None = None
     """For `style`, the product category to leave. By default the query's own, or that of the nearest photo."""
+    offset: int = Field(0, ge=0, le=MAX_OFFSET)
     limit: int = Field(12, ge=1, le=MAX_RESULTS)
     model_version: Annotated[str, Field(max_length=100)] | None = None
     """Refuse the query unless this model still answers, for callers that keep or compare similarities."""
+
+    @property
+    def needed(self) -> int:
+        """How many results to find: to the end of the page, and one that shows whether another follows."""
+        return self.offset + self.limit + 1
+
+    def next_offset(self, found: int) -> int | None:
+        end = self.offset + self.limit
+        return end if found > end and end <= MAX_OFFSET else None
 
 
 class Query(PictureQuery):

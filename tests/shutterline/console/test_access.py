@@ -10,7 +10,7 @@ OWN_PAGE = {"HX-Request": "true", "Sec-Fetch-Site": "same-origin"}
 NEEDS = {
     "read": """listings_page listing_page follow_uploads photo_page photo_picture photo_measures search_page
         picture_results group_page duplicates_part spots_page spots_in_view""",
-    "upload": "drop_photo change_photo remove_photo",
+    "upload": "drop_photo change_photo correct_photo remove_photo",
     "personal": "spots_of_user",
     "review": "review_page record_decision withdraw_decision",
     "admin": "dead_letters_page replay_letter discard_letter",

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,13 +14,12 @@ import httpx
 import pytest
 
 from tests.pictures import camera_exif, photo, saved
-from tests.support import ANY_SUBJECT, eventually, real_photo
+from tests.support import ANY_SUBJECT, CHROMIUM, eventually, real_photo
 
 playwright = pytest.importorskip("playwright.sync_api", reason="The browser tests need playwright.")
 expect = playwright.expect
 expect.set_options(timeout=30_000)
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", "chrome"))), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="The browser tests need Chromium on PATH.")
 
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
@@ -141,6 +139,28 @@ def test_a_photo_that_does_not_belong_says_so_on_its_card_and_its_page(page):
     assert re.search("People|does not suit", reason)
     card.get_by_role("link").click()
     expect(page.locator("header.head")).to_contain_text(f"No cover {reason}")
+
+
+def test_a_photo_is_corrected_and_moved_on_its_page(page, demo):
+    photo = demo.api.post("/v1/listings/wrong/photos", content=real_photo("rocket"), params={"tags": "a"}).json()["id"]
+    page.goto(f"/photos/{photo}")
+    expect(page.locator("#canvas")).to_be_visible()
+    page.get_by_text("Correct or move").click()
+    page.get_by_label("Focus").fill("7")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#toast")).to_contain_text("focus")
+    page.faults.clear()
+
+    page.locator("#canvas svg").click()
+    page.get_by_label("Caption").fill("</textarea> & more")
+    page.get_by_label("Tags").fill("")
+    page.get_by_label("Category").select_option("food")
+    page.get_by_role("textbox", name="Listing").fill("right")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("h1")).to_have_text("</textarea> & more")
+    view = demo.api.get(f"/v1/photos/{photo}").json()
+    found = [view[name] for name in ("listing", "tags", "category", "focus", "corrected")]
+    assert found == ["right", [], "food", [0.5, 0.5], ["category", "focus"]]
 
 
 def test_a_refused_file_and_an_outage_are_explained(page):
