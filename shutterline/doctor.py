@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from models.bundle import load_bundle
 from processors.errors import InputError, Unavailable
@@ -56,6 +57,11 @@ def _blobs(services: Services) -> str:
     if (marker := services.origin.marker()) and not marker.service:
         return f"{services.config.blobs} takes writes. It has no owner, so it is not swept: see `adopt --own-store`"
     return f"{services.config.blobs} takes writes"
+
+
+def _source(services: Services, name: str) -> str:
+    services.sources[name].check()
+    return f"{services.config.sources[name]} can be listed"
 
 
 def _state(services: Services) -> str:
@@ -124,6 +130,8 @@ def _run(name: str, check: Callable[[], str]) -> dict[str, str]:
 def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]:
     yield _run("settings", _settings)
     yield _run("model", lambda: _model(services))
+    for name in settings.sources:
+        yield _run(f"source {name}", partial(_source, services, name))
     if not (settings.kafka or settings.redis or settings.api_key):
         yield _run("servers", _stopped)
         return

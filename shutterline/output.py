@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -69,3 +71,13 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     """The items, with a progress bar. `total` is needed for those that have no length."""
     with progress() as bar:
         yield from bar.track(items, total, description=description)
+
+
+def track_rows(rows: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """`track` for a job of hours. Where there is no terminal, as in a log, it writes a line every ten seconds."""
+    noted = time.monotonic()
+    for done, row in enumerate(track(rows, description, total), 1):
+        yield row
+        if time.monotonic() - noted > 10 and not sys.stderr.isatty():
+            noted = time.monotonic()
+            note(f"{description}: {done:,} of {total:,} rows")

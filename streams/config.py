@@ -1,6 +1,8 @@
 """Every setting of the service, as one frozen record. `shutterline.settings` fills it."""
 
 import base64
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -19,6 +21,18 @@ from processors.settings import (
 )
 
 OR_LOCAL = "or run `shutterline up` and name no server, store or prefix but that stack's."
+
+
+def _source_location(text: str) -> str:
+    if re.fullmatch(r"s3://[\w.-]+(/[^/]+)*/?", text):
+        return text.rstrip("/")
+    folder = os.path.normpath(os.path.expanduser(text))
+    if not os.path.isabs(folder) or not folder.strip("/"):
+        raise ValueError("a source is a folder's absolute path, other than /, or s3://bucket/prefix")
+    return folder
+
+
+SourceName = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,64}$")]
 
 
 class Tls(Record):
@@ -101,6 +115,8 @@ class Config(Record):
     triton_tls: Tls = Field(default_factory=Tls)
     blobs: str | None = None
     """A folder, or s3://bucket/prefix with the usual AWS_* variables."""
+    sources: dict[SourceName, Annotated[str, AfterValidator(_source_location)]] = Field(default_factory=dict)
+    """Your own folders and buckets whose photos are [read in place](archive.md#sources), each under a name."""
     model: str = "fast"
     """fast, accurate or a bundle's folder. Once photos are stored, `rescore` changes the service's model."""
     prefix: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,64}$")

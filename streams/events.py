@@ -112,8 +112,8 @@ class PhotoUploaded(Revised, Described):
     blob: BlobKey
     source: Word | None = None
     """The name of a source in the settings. `blob` is then a key in that source, and not in the blob store."""
-    checksum: Word | None = None
-    """Any text that changes when the file does, by which a repeated import is known."""
+    imported: Word | None = None
+    """Set by the API: digests of the archive's row that this came from, by which a repeat is known."""
     hidden: bool = False
     """Hide the photo until someone shows it."""
     pinned: bool | None = None
@@ -169,6 +169,8 @@ class PhotoEdited(Revised, Changes):
     """A caption or tags to drop, and corrections to take back."""
     picture: Word | None = None
     """Set by the API, to name the picture that was corrected. Without it, any later upload ends a correction."""
+    imported: Word | None = None
+    """Set by the API, as on an upload."""
 
 
 class PhotoDeleted(Revised):

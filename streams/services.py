@@ -21,6 +21,7 @@ from streams.photos.store import PhotoStore
 from streams.runtime.dead_letters import DeadLetterStore
 from streams.runtime.kafka import Admin, Publisher
 from streams.search.store import SearchStore
+from streams.sources import Sources
 from streams.spots.store import SpotStore
 from streams.storage.api_keys import ApiKeyStore
 from streams.storage.blobs import UNMARKED, Blobs, UnreadableBlob, open_blobs
@@ -78,6 +79,10 @@ class Services:
     @cached_property
     def blobs(self) -> Blobs:
         return open_blobs(self.config.blobs)
+
+    @cached_property
+    def sources(self) -> Sources:
+        return self.owns(Sources(self.config))
 
     @cached_property
     def publisher(self) -> Publisher:

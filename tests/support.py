@@ -101,6 +101,7 @@ def environment(settings):
     for name in settings.model_fields_set:
         value = getattr(settings, name)
         value = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+        value = json.dumps(value) if isinstance(value, dict) else value
         text = value.model_dump_json() if hasattr(value, "model_dump_json") else str(value)
         variables[f"SHUTTERLINE_{name.upper()}"] = text
     return variables

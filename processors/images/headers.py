@@ -122,17 +122,23 @@ class _Jpeg(JpegImageFile):
         """Pillow would parse EXIF for a value that is never used, which is half the cost of opening."""
 
 
-def open_photo(data: bytes, limits: ImageLimits) -> Opened:
-    check_length(len(data), limits)
-    if not data:
+def check_start(start: bytes, size: int, limits: ImageLimits) -> str:
+    """The format of a file of `size` bytes that starts so, or `Rejected`."""
+    check_length(size, limits)
+    if not start:
         raise Rejected("unsupported", "the file is empty")
-    name = sniff(data)
-    if name == "tiff" and _is_raw(Tags(data)):
+    name = sniff(start)
+    if name == "tiff" and len(start) == size and _is_raw(Tags(start)):
         name = _RAW
     if name not in FORMATS:
         what = f"{name}, not" if name else "not"
         raise Rejected("unsupported", f"the file is {what} a JPEG, PNG, GIF, WebP, HEIC, AVIF or TIFF picture")
     assert name is not None
+    return name
+
+
+def open_photo(data: bytes, limits: ImageLimits) -> Opened:
+    name = check_start(data, len(data), limits)
     with rejecting_damage(name):
         source = _open(name, data)
         width, height = source.size

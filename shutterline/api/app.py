@@ -14,7 +14,7 @@ from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shutterline import console
-from shutterline.api import listings, operations, photos, pictures, problems, search, spots
+from shutterline.api import archive, listings, operations, photos, pictures, problems, search, spots
 from shutterline.api.access import Gate
 from shutterline.api.bodies import BodyLimits
 from shutterline.settings import Settings
@@ -26,6 +26,7 @@ from streams.storage.origin import Mismatch
 ROUTERS = (
     photos.router,
     pictures.router,
+    archive.router,
     listings.router,
     search.router,
     spots.router,

@@ -12,8 +12,9 @@ from processors.errors import InputError
 from processors.listings.evaluation import Report
 from processors.listings.rows import read_listings
 from processors.settings import ListingSettings
-from shutterline.cli.options import OutputFile, given, json_option, reading_options
-from shutterline.offline.listings import Faults, classify_rows, evaluate_rows, train_weights
+from shutterline.cli.options import OutputFile, given, json_option, reading_options, restart_option
+from shutterline.offline.listings import classify_rows, evaluate_rows, train_weights
+from shutterline.offline.tables import Faults, bookmarked
 from shutterline.output import note, print_json, print_table, progress
 from shutterline.settings import load_settings, service_settings
 
@@ -67,7 +68,7 @@ def classify(listings: str, threshold: float | None, method: str | None, as_json
 
 @command.command()
 @click.argument("listings", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--restart", is_flag=True, help="Begin at the first row, even if an earlier scan stopped part way.")
+@restart_option
 @reading_options
 @json_option
 def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
@@ -76,19 +77,20 @@ def scan(listings: Path, restart: bool, as_json: bool, **reading: Any) -> None:
     Run it again after an interruption, and it goes on from where it stopped.
     """
     from shutterline.client import Client
-    from shutterline.offline.scan import Scan
+    from shutterline.offline.scan import count_lines, send_listings
 
     faults, sent = Faults(), 0
-    with closing(Client(service_settings())) as client, progress() as bar:
-        job = Scan(client, listings)
-        if restart:
-            job.forget()
-        if resumed := job.done_to:
-            note(f"Going on after line {resumed:,}. --restart begins again.")
-        task = bar.add_task("Scanning", total=job.lines, completed=resumed)
-        for count, line in job.send(read_listings(listings, ("id",), **reading), faults.add):
+    with (
+        closing(Client(service_settings())) as client,
+        bookmarked(client, listings, reading, restart) as bookmark,
+        progress() as bar,
+    ):
+        lines, resumed = count_lines(listings), bookmark.line
+        task = bar.add_task("Scanning", total=lines, completed=resumed)
+        rows = read_listings(listings, ("id",), **reading)
+        for count, line in send_listings(client, listings, rows, bookmark, faults.add):
             if not bar.console.is_terminal and (sent + count) // 10_000 > sent // 10_000:
-                note(f"Line {line:,} of {job.lines:,}")
+                note(f"Line {line:,} of {lines:,}")
             sent += count
             bar.update(task, completed=line)
     faults.close(sent)

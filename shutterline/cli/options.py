@@ -53,3 +53,6 @@ column_option = click.option(
 html_option = click.option("--html", type=OutputFile(), help="Write a contact sheet.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines instead of a table.")
 model_option = click.option("--model", metavar="M", help="fast (the default), accurate, or a bundle's folder.")
+restart_option = click.option(
+    "--restart", is_flag=True, help="Begin at the first row, even if an earlier run stopped part way."
+)

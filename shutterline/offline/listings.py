@@ -14,27 +14,8 @@ from processors.listings.rows import ListingRow, read_listings
 from processors.listings.words import split
 from processors.settings import ListingSettings
 from processors.tables.values import parse_number
-from shutterline.output import note, progress
-
-MAX_FAULTS_SHOWN = 100
-
-
-class Faults:
-    """Counts bad rows, and reports the first of them as they come."""
-
-    count = 0
-
-    def add(self, fault: object) -> None:
-        self.count += 1
-        if self.count <= MAX_FAULTS_SHOWN:
-            note(f"Skipped {fault}")
-
-    def close(self, good: int) -> None:
-        """Report the total, and fail if no row was good."""
-        if self.count and not good:
-            raise InputError("No row could be read.")
-        if self.count:
-            note(f"Skipped {self.count:,} of {self.count + good:,} rows.")
+from shutterline.offline.tables import Faults
+from shutterline.output import progress
 
 
 def classify_rows(

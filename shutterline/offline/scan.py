@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_state_path
 from pydantic import TypeAdapter, ValidationError
 
 from processors.errors import InputError, explain
@@ -14,43 +13,23 @@ from processors.listings.listing import MAX_BATCH
 from processors.listings.rows import ListingRow
 from processors.record import Id
 from shutterline.client import Client
-from streams.storage.keys import digest
-
-# Half the API's limit on a body. The largest listing fits in the other half.
-BATCH_BYTES = 1 << 19
+from shutterline.offline.tables import BATCH_BYTES, Bookmark
 
 
-class Scan:
-    """A scan of one version of one file into one service. Sending a batch twice is harmless."""
+def count_lines(path: Path) -> int:
+    with open(path, "rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
 
-    def __init__(self, client: Client, path: Path) -> None:
-        if not path.is_file():
-            raise InputError("A scan must be able to resume, so it needs a file and not a pipe.")
-        with open(path, "rb") as file:
-            self.lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
-        self._client, status = client, path.stat()
-        self._as_of = datetime.fromtimestamp(status.st_mtime, UTC).isoformat()
-        service = client.http.base_url, client.http.headers["Authorization"]
-        name = digest(ascii((service, path.resolve(), status.st_size, status.st_mtime_ns)))
-        self._bookmark = user_state_path("shutterline") / "scans" / name
 
-    @property
-    def done_to(self) -> int:
-        """The last line that the service has accepted."""
-        return int(self._bookmark.read_text() or 0) if self._bookmark.exists() else 0
-
-    def forget(self) -> None:
-        self._bookmark.unlink(missing_ok=True)
-
-    def send(self, rows: Iterable[ListingRow], on_fault: Callable[[object], None]) -> Iterator[tuple[int, int]]:
-        """Yields each batch's size and last line, once it is accepted."""
-        done_to = self.done_to
-        self._bookmark.parent.mkdir(parents=True, exist_ok=True)
-        for listings, line in _batches((row for row in rows if row.row.line > done_to), on_fault):
-            self._client.call("POST", "/v1/listings", json={"listings": listings, "as_of": self._as_of})
-            self._bookmark.write_text(str(line))
-            yield len(listings), line
-        self.forget()
+def send_listings(
+    client: Client, path: Path, rows: Iterable[ListingRow], bookmark: Bookmark, on_fault: Callable[[object], None]
+) -> Iterator[tuple[int, int]]:
+    """Yields each batch's size and last line, once it is accepted. Sending a batch twice is harmless."""
+    as_of = datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()
+    for listings, line in _batches((row for row in rows if row.row.line > bookmark.line), on_fault):
+        client.call("POST", "/v1/listings", json={"listings": listings, "as_of": as_of})
+        bookmark.move(line)
+        yield len(listings), line
 
 
 def _batches(rows: Iterable[ListingRow], on_fault: Callable[[object], None]) -> Iterator[tuple[dict[str, Any], int]]:

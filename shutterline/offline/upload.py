@@ -12,6 +12,8 @@ from shutterline.output import track
 from shutterline.views import PhotoView
 
 Line = dict[str, Any]
+BAD_FILE = (409, 413, 415, 422)
+"""The statuses that blame one file, and not the command or the service."""
 
 
 def listings_of(paths: Sequence[str], named: str | None) -> dict[str, str]:
@@ -31,10 +33,15 @@ def upload_file(client: Client, file: str, listing: str, limits: ImageLimits, **
     try:
         view = PhotoView(**client.upload(listing, read_file(file, limits), **fields), listing=listing)
     except (Rejected, ApiError) as error:
-        if isinstance(error, ApiError) and error.status not in (409, 413, 415, 422):
+        if isinstance(error, ApiError) and error.status not in BAD_FILE:
             raise
         view = PhotoView(status="rejected", reason=str(error), listing=listing)
     return view.model_dump(mode="json") | {"file": file}
+
+
+def final_status(photo: Line) -> str:
+    """Of the latest upload, which may have been refused while an earlier picture stays."""
+    return str(photo.get("replacement") or photo["status"])
 
 
 def wait_for_results(client: Client, lines: Sequence[Line]) -> Iterator[Line]:
@@ -42,4 +49,4 @@ def wait_for_results(client: Client, lines: Sequence[Line]) -> Iterator[Line]:
     ids = list(dict.fromkeys(line["id"] for line in lines if line["id"]))
     photos = {photo["id"]: photo for photo in track(client.wait(ids), "Analysing", len(ids))}
     results = (line | photos.get(line["id"], {}) for line in lines)
-    return (result | {"status": result.get("replacement") or result["status"]} for result in results)
+    return (result | {"status": final_status(result)} for result in results)

@@ -1,6 +1,7 @@
 """Changing a stored photo: pins, hiding, votes, corrections, and moving it to another listing."""
 
 from contextlib import suppress
+from typing import Any
 
 from processors.errors import InputError, NotFound
 from processors.record import Id
@@ -50,17 +51,23 @@ def _move(services: Services, photo_id: str, listing: str) -> Photo:
             raise NotFound("No photo has this ID.")
         if all(upload.listing == listing for upload in photo.uploads):
             return photo
-        kept = [attempt for attempt in photo.attempts if attempt is photo.analysis or attempt is photo.attempts[-1]]
-        events = [_copy(services, photo, attempt, listing, revision + at) for at, attempt in enumerate(kept)]
+        events = copies(services, photo, revision, {"listing": listing})
         for topic, kind in (PHOTOS_ANALYSED, PhotoAnalysed), (PHOTOS_UPLOADED, PhotoUploaded):
             services.publisher.send(topic, [event for event in events if isinstance(event, kind)])
         ((_, photo),) = services.photos.apply(events)
     return photo
 
 
-def _copy(services: Services, photo: Photo, attempt: Attempt, listing: str, revision: int) -> Attempt:
+def copies(services: Services, photo: Photo, revision: int, fields: dict[str, Any]) -> list[Attempt]:
+    """The photo's picture, and any that is replacing it, under new revisions and with these fields changed."""
+    kept = [attempt for attempt in photo.attempts if attempt is photo.analysis or attempt is photo.attempts[-1]]
+    fields = {"imported": photo.imported and photo.imported[1]} | fields
+    return [_copy(services, photo, attempt, fields, revision + at) for at, attempt in enumerate(kept)]
+
+
+def _copy(services: Services, photo: Photo, attempt: Attempt, fields: dict[str, Any], revision: int) -> Attempt:
     (old,) = (upload for upload in photo.uploads if upload.revision == upload_of(attempt).revision)
-    changes = {"listing": listing, "revision": revision, "uploaded_at": uploaded_at(old).isoformat()}
+    changes = {"revision": revision, "uploaded_at": uploaded_at(old).isoformat()} | fields
     upload = old.model_copy(update=changes | {"hidden": photo.hidden, "pinned": photo.pinned, "votes": photo.votes})
     if not old.source and old.blob == blob_key("originals", old.id, old.revision):
         upload = upload.model_copy(update={"blob": blob_key("originals", old.id, revision)})

@@ -4,17 +4,15 @@ Each change is durable on Kafka before it returns. Most are then applied to Redi
 read shows them. The `covers` stage applies the same event again, which changes nothing, and does the rest.
 """
 
-import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import get_args
-
-from blake3 import blake3
 
 from processors.errors import Conflict, Forbidden, NotFound
 from processors.images.decode import decode, probe
 from processors.images.measures import Measures, measure
 from processors.record import Id, Record
+from shutterline.archive import content_id
 from shutterline.service.covers import PhotoWithStanding, with_standing
 from shutterline.service.views import sees_hidden, visible
 from streams import metrics
@@ -55,14 +53,10 @@ class ListingSummary(Record):
     photos: int
 
 
-def _content_id(listing: str, user: str | None, data: bytes) -> str:
-    return blake3(json.dumps([listing, user]).encode()).update(data).hexdigest(16)
-
-
 def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFields) -> Photo:
     probe(data, services.config.images)
     services.publisher.check_if_suspect()
-    photo_id = fields.id or _content_id(listing, fields.user, data)
+    photo_id = fields.id or content_id(listing, fields.user, data)
     with services.photos.claim(photo_id, listing) if fields.id else nullcontext():
         known, revision = services.photos.before_upload(photo_id, listing, fields.user)
         if known.exists and known.uploads[-1].listing != listing:

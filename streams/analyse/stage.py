@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 import structlog
+from more_itertools import partition
 from PIL import Image
 
 from models.runtime import Model
@@ -25,6 +26,7 @@ from streams.events import PhotoAnalysed, PhotoUploaded, RescoreRequested
 from streams.photos.state import Photo
 from streams.runtime.stage import Handler, Stage
 from streams.services import Services
+from streams.sources import FolderSource, UnreadableFile
 from streams.storage.blobs import FolderBlobs, MissingBlob, blob_key
 from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Message, Topic
 
@@ -129,12 +131,26 @@ class Analyser(Handler):
                 return self._decoders.decode(partial(services.blobs.get, key, limit), bundles)
         return self._decoders.decode(services.read_blob(key, limit), bundles)
 
+    def _decode_in_place(self, name: str, key: str, models: Sequence[Model]) -> Decoded:
+        source, bundles = self._services.sources[name], [model.bundle for model in models]
+        limit = self._services.config.images.max_bytes + 1
+        if isinstance(source, FolderSource):
+            source.check()  # a decoder would wait far longer for a mount that hangs
+            try:
+                return self._decoders.decode(source.reader(key, limit), bundles)
+            except UnreadableFile:
+                pass
+            except DecoderFailed:
+                source.read(key, limit)  # raises if it was the read that hung
+                raise
+        return self._decoders.decode(source.read(key, limit), bundles)
+
     def _read(self, task: _Task, models: Sequence[Model]) -> None:
         services, event, task.failure = self._services, task.event, None
-        key = event.blob if isinstance(event, PhotoUploaded) else task.known.rendition
+        source, key = (event.source, event.blob) if isinstance(event, PhotoUploaded) else (None, task.known.rendition)
         try:
             with metrics.STEP_SECONDS.labels("decode").time():
-                task.decoded = self._decode(key, models)
+                task.decoded = self._decode_in_place(source, key, models) if source else self._decode(key, models)
         except Rejected as error:
             task.rejection = str(error)
         except (MissingBlob, DecoderFailed) as error:
@@ -228,10 +244,13 @@ class _Live(Analyser):
         super().__init__(services, PHOTOS_UPLOADED, "analyse")
 
     def handle(self, events: Sequence[Work]) -> None:
+        # Files in sources are left to the backfill, so that an outage of one cannot hold up live uploads.
+        ours, in_place = partition(lambda event: isinstance(event, PhotoUploaded) and event.source, events)
+        self._services.publisher.send(PHOTOS_BACKFILL, in_place)
         live = _live_work(self._services)
         live.running = True
         try:
-            super().handle(events)
+            super().handle(list(ours))
         finally:
             live.running, live.ended = False, time.monotonic()
 
@@ -248,6 +267,12 @@ class _Backfill(Analyser):
 
 
 ANALYSE = Stage(
-    "analyse", (PHOTOS_UPLOADED,), _Live, (PHOTOS_ANALYSED,), batch_size=64, within=0.015, writes_state=False
+    "analyse",
+    (PHOTOS_UPLOADED,),
+    _Live,
+    (PHOTOS_ANALYSED, PHOTOS_BACKFILL),
+    batch_size=64,
+    within=0.015,
+    writes_state=False,
 )
 BACKFILL = Stage("backfill", (PHOTOS_BACKFILL,), _Backfill, (PHOTOS_ANALYSED,), batch_size=16, writes_state=False)

@@ -44,6 +44,8 @@ class Photo(Record):
     edits: dict[str, tuple[int, int]] = {}  # noqa: RUF012
     """The revision and the value of `pinned`, `hidden` and `votes`."""
     corrections: dict[str, Correction] = {}  # noqa: RUF012
+    imported: tuple[int, str] | None = None
+    """The revision and the digests of the archive's row that was last applied."""
     listings: tuple[str, ...] = ()
     """Every listing that it was analysed for, so that a replay still refreshes one that it has left."""
 
@@ -127,7 +129,7 @@ class Photo(Record):
     def revision(self) -> int:
         """The highest revision that it has seen."""
         changes = [edit[0] for edit in self.edits.values()] + [one.revision for one in self.corrections.values()]
-        return max(self.deleted, 0, *map(_revision, self.attempts), *changes)
+        return max(self.deleted, self.imported[0] if self.imported else 0, *map(_revision, self.attempts), *changes)
 
     @property
     def taken_at(self) -> str | None:
@@ -254,6 +256,8 @@ def merge(photo: Photo, event: PhotoEvent) -> Photo:
     changes = {name: (at, int(value)) for name, value in flags.items() if value is not None}
     edits = photo.edits | {name: max(edit, photo.edits.get(name, edit)) for name, edit in changes.items()}
     edits = {name: edits[name] for name in sorted(edits) if edits[name][0] > deleted}
+    row = None if isinstance(event, PhotoDeleted) else (event if isinstance(event, PhotoEdited) else upload).imported
+    rows = [one for one in (photo.imported, (at, row) if row else None) if one and one[0] > deleted]
     standing = [attempts[revision] for revision in sorted(attempts) if revision > deleted]
     good = [attempt for attempt in standing if isinstance(attempt, PhotoAnalysed) and attempt.status == "ready"][-1:]
     since = standing[standing.index(good[0]) + 1 :] if good else standing
@@ -279,6 +283,7 @@ def merge(photo: Photo, event: PhotoEvent) -> Photo:
         inherited=inherited,
         edits=edits,
         corrections={name: corrections[name] for name in sorted(corrections) if corrections[name].revision > deleted},
+        imported=max(rows, default=None),
         listings=listings,
     )
 
@@ -301,7 +306,9 @@ def erasure(photo: Photo, upload: PhotoUploaded, revision: int) -> list[PhotoDel
 def blobs_of(upload: PhotoUploaded) -> set[str]:
     """The blobs that Shutterline made for an upload. An outside producer's original is not among them."""
     original = blob_key("originals", upload.id, upload.revision)
-    return {blob_key("renditions", upload.id, upload.revision)} | ({original} & {upload.blob})
+    return {blob_key("renditions", upload.id, upload.revision)} | (
+        set() if upload.source else {original} & {upload.blob}
+    )
 
 
 def blobs_needed(photo: Photo, keep_originals: bool) -> set[str]:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import Literal
@@ -69,15 +69,26 @@ class PhotoStore(Store):
     @contextmanager
     def claim(self, photo: str, listing: str) -> Iterator[None]:
         """Keep an ID from other listings while an upload to it is being accepted. Read its record inside the block."""
-        key, token = self.keys.claim(photo), secrets.token_hex(8)
-        if not self.redis.eval(_CLAIM, 1, key, token, listing, _CLAIM_SECONDS):
-            raise Conflict(ID_TAKEN)
-        try:
+        with self.claim_all({photo: listing}) as taken:
+            if taken:
+                raise Conflict(ID_TAKEN)
             yield
+
+    @contextmanager
+    def claim_all(self, listings: Mapping[str, str]) -> Iterator[set[str]]:
+        """`claim` for many photos, each with its listing. Gives those that another listing is getting."""
+        token = secrets.token_hex(8)
+        claims, release = (self.redis.pipeline(transaction=False) for _ in range(2))
+        for photo, listing in listings.items():
+            claims.eval(_CLAIM, 1, self.keys.claim(photo), token, listing, _CLAIM_SECONDS)
+            release.hdel(self.keys.claim(photo), token)
+        taken = {photo for photo, won in zip(listings, claims.execute(), strict=True) if not won}
+        try:
+            yield taken
         except (InputError, Unavailable):
-            self.redis.hdel(key, token)
+            release.execute()
             raise
-        self.redis.hdel(key, token)
+        release.execute()
 
     def before_upload(self, photo: str, listing: str, user: str | None) -> tuple[Photo, int]:
         """The photo's record, and a revision that outranks it and any erasure of the listing or the user."""
@@ -87,12 +98,19 @@ class PhotoStore(Store):
 
     def is_erased(self, upload: PhotoUploaded) -> bool:
         """True from the moment that its user or listing is erased, which is before a stage deletes it."""
-        erasures = self.redis.mget(self._erasures(upload.listing, upload.user))
-        return any(upload.revision <= int(revision or 0) for revision in erasures)
+        owners = upload.listing, upload.user
+        return upload.revision <= self.erased_at([owners])[owners]
+
+    def erased_at(self, owners: Collection[tuple[str, str | None]]) -> dict[tuple[str, str | None], int]:
+        """For each pair of a listing and a user, the revision at which either was last erased, or 0."""
+        keys = list({key for pair in owners for key in self._erasures(*pair)})
+        stored = dict(zip(keys, self.redis.mget(keys) if keys else [], strict=True))
+        return {pair: max(int(stored[key] or 0) for key in self._erasures(*pair)) for pair in owners}
 
     def read_original(self, upload: PhotoUploaded) -> bytes:
         """The uploaded file, to one byte past the limit of size. Raises `MissingBlob` if it is gone."""
-        return self.services.blobs.get(upload.blob, self.config.images.max_bytes + 1)
+        read = self.services.sources[upload.source].read if upload.source else self.services.blobs.get
+        return read(upload.blob, self.config.images.max_bytes + 1)
 
     def newest_of(self, owner: Owner, name: str) -> int:
         """The latest time among the owner's uploads, as a revision."""

@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from processors.errors import InputError, Unavailable
 from streams.config import OR_LOCAL
+
+if TYPE_CHECKING:
+    from obstore.store import S3Store
 
 # An unmounted volume looks like a store that has lost every blob. This file tells them apart.
 MARKER = "shutterline.json"
@@ -138,16 +141,20 @@ def _sync(folder: Path) -> None:
         os.close(descriptor)
 
 
+def open_bucket(url: str) -> "S3Store":
+    from obstore.store import S3Store
+
+    # Few retries: a worker tries again by itself, and the API must answer soon.
+    return S3Store.from_url(
+        url,
+        client_options={"connect_timeout": timedelta(seconds=2), "allow_http": True},
+        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
+    )
+
+
 class S3Blobs:
     def __init__(self, url: str) -> None:
-        from obstore.store import S3Store
-
-        # Few retries: a worker tries again by itself, and the API must answer soon.
-        self._store = S3Store.from_url(
-            url,
-            client_options={"connect_timeout": timedelta(seconds=2), "allow_http": True},
-            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
-        )
+        self._store = open_bucket(url)
 
     @contextmanager
     def _errors(self, key: str) -> Iterator[None]:

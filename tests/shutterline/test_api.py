@@ -172,6 +172,7 @@ WHO_MAY = {
     "find_spots get_spots_extent": {"read"},
     "search search_by_picture search_groups search_groups_by_picture get_group get_near_duplicates": {"read"},
     "recommend_spots get_ratings": {"personal"},
+    "list_sources import_batch import_file": {"upload"},
     "put_listing put_many_listings": {"upload"},
     "get_listing": {"read", "review"},
     "report_listing": {"upload", "review"},

@@ -46,5 +46,6 @@ class Pool:
 pictures = Pool("searches by picture and measures", threads=2, queue=64)
 queries = Pool("searches", threads=4, queue=256)
 bulk = Pool("batches and reports", threads=2, queue=64)
+imports = Pool("imports", threads=4, queue=64)
 uploads = Pool("uploads", threads=40, queue=2000)
 resizing = Pool("new sizes of pictures", threads=usable_cores(), queue=1000)

@@ -1,8 +1,10 @@
 import json
+from contextlib import suppress
 
 from processors.listings.rows import read_listings
 from shutterline.client import Client
-from shutterline.offline.scan import Scan
+from shutterline.offline.scan import send_listings
+from shutterline.offline.tables import bookmarked
 from streams.listings.stage import STAGE
 from streams.topics import LISTINGS_CREATED, Message
 from tests.support import eventually, json_lines, read_topic, shutterline, unique
@@ -70,11 +72,15 @@ def test_an_interrupted_scan_goes_on_past_bad_rows(api, tmp_path, monkeypatch):
     path.write_text("id,name\n" + "".join(f"{n},Shop {n}\n" for n in range(600)) + "x/y,Slash\n601,\n602,Last\n")
     client, faults = Client(api.services.config), []
     client.http = api
-    assert next(Scan(client, path).send(read_listings(path), faults.append)) == (500, 501)
-    assert list(Scan(client, path).send(read_listings(path), faults.append)) == [(101, 604)]
+    with suppress(KeyboardInterrupt), bookmarked(client, path, None) as bookmark:
+        assert next(send_listings(client, path, read_listings(path), bookmark, faults.append)) == (500, 501)
+        raise KeyboardInterrupt
+    with bookmarked(client, path, None) as bookmark:
+        assert list(send_listings(client, path, read_listings(path), bookmark, faults.append)) == [(101, 604)]
     assert [str(fault).split(":")[:2] for fault in faults] == [["line 602", " id"], ["line 603", " name"]]
     assert len(read_topic(api.services, LISTINGS_CREATED.name)) == 601
-    assert Scan(client, path).done_to == 0
+    with bookmarked(client, path, None) as bookmark:
+        assert bookmark.line == 0
 
 
 def test_a_real_worker_scans_classifies_and_announces(service, tmp_path):

@@ -1,0 +1,1 @@
+"""`upload MANIFEST`: reading the rows, and sending them."""
