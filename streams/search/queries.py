@@ -22,8 +22,6 @@ EXACT_UP_TO = 2000
 """The graph is slow to find rare photos, so a filter that leaves this few vectors compares them all."""
 TERM_EFFORT = 20_000
 """A search by several terms tries this many of the best photos that have the rarest."""
-LEADERS = 100
-"""The crowds of at least this many of the graph's nearest elements are searched too."""
 
 _Found = tuple[bytes, float]
 
@@ -106,7 +104,8 @@ def _nearest(index: Index, among: Among, vector: NDArray[np.float32], count: int
         # Redis scores a cosine from 0 to 1.
         return {element: 2 * float(score) - 1 for element, score in sliced(list(flatten(pipe.execute())), 2)}
 
-    found = search(("", ":graph"), max(count, LEADERS), "EF", max(count, effort))
+    # A crowd may hold a near vector though its leader is further off, so more are fetched than are wanted.
+    found = search(("", ":graph"), max(count, EFFORT), "EF", max(count, effort))
     crowds = index.redis.hmget(index.keys.crowd_of(among), found) if found else []
     found |= search({crowd.decode() for crowd in crowds if crowd}, count, "TRUTH")
     return sorted(found.items(), key=lambda one: -one[1])[:count]
