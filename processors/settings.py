@@ -1,9 +1,10 @@
 """What a site can set about each step. `streams.config` gathers these records."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, SecretStr, model_validator
+from pydantic import Field, PositiveInt, SecretStr, field_validator, model_validator
 
 from processors.record import Fraction, Record
 
@@ -48,6 +49,33 @@ class CoverSettings(Record):
     """For variety's sake, a photo must reach this share of the listing's best score."""
     mixes: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)
     """For a type of business, the subjects or categories that get a place, in order. It replaces a built-in mix."""
+
+    @field_validator("mixes")
+    @classmethod
+    def _in_one_spelling(cls, mixes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        return {re.sub(r"[\s_-]+", "_", name.strip().casefold()): mix for name, mix in mixes.items()}
+
+
+class RankingSettings(Record):
+    """The settings that decide scores and covers."""
+
+    scoring: ScoringSettings
+    covers: CoverSettings
+
+    @classmethod
+    def of(cls, holder: Any) -> "RankingSettings":
+        return RankingSettings(scoring=holder.scoring, covers=holder.covers)
+
+    def flat(self) -> dict[str, object]:
+        """Each value by its setting's name."""
+        values = {f"{part}.{name}": value for part in ("scoring", "covers") for name, value in getattr(self, part)}
+        del values["covers.mixes"]
+        return values | {f"covers.mixes.{name}": ", ".join(mix) for name, mix in self.covers.mixes.items()}
+
+    def changes_to(self, other: "RankingSettings") -> list[str]:
+        old, new = self.flat(), other.flat()
+        differing = (name for name in old | new if old.get(name) != new.get(name))
+        return [f"{name}: {old.get(name, 'none')} → {new.get(name, 'none')}" for name in differing]
 
 
 class PictureSettings(Record):

@@ -6,10 +6,12 @@ from functools import partial
 
 from models.bundle import load_bundle
 from processors.errors import InputError, Unavailable
+from processors.settings import RankingSettings
 from shutterline.client import Client
 from shutterline.settings import Settings, unknown_variables
 from shutterline.stack.state import FAILURE, data_folder
 from streams.analyse.models import open_model, try_model
+from streams.covers.jobs import upgraded
 from streams.pipeline import TOPICS, running
 from streams.runtime import retention
 from streams.runtime.kafka import prefixed
@@ -71,11 +73,24 @@ def _state(services: Services) -> str:
     services.origin.check_serving()
     ranking = services.models.ranking()
     try_model(services.models.open(ranking.active))
+    if ranking.next and ranking.held:
+        raise Advice(f"A rescore to {ranking.next.version} is held. `shutterline rescore` switches to it.")
     if ranking.next:
         raise Advice(f"A rescore to {ranking.next.version} is unfinished. `shutterline rescore` resumes it.")
     if (configured := load_bundle(services.config.model).version) != ranking.active.version:
         raise Advice(f"Photos are ranked by {ranking.active.version}. `rescore --model` moves them to {configured}.")
     return f"ranked by {ranking.active.version}"
+
+
+def _ranking(services: Services) -> str:
+    stored, reported = upgraded(services.models.ranking()), services.redis.get(services.keys.ignored_settings())
+    others = {"A worker's": RankingSettings.model_validate_json(reported)} if reported else {}
+    if {"scoring", "covers"} & services.config.model_fields_set:
+        others["This command's"] = RankingSettings.of(services.config)
+    for whose, settings in others.items():
+        if changes := "; ".join(stored.changes_to(settings)):
+            raise Advice(f"{whose} settings are not in force ({changes}). `shutterline ranking apply` makes them so.")
+    return "every listing follows the stored settings" if stored.settled else "photos are being ranked again"
 
 
 def _workers(services: Services) -> str:
@@ -144,6 +159,8 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
         yield from servers
         if all(finding["result"] != "failed" for finding in servers):
             yield _run("state", lambda: _state(services))
+            if services.models.in_use():
+                yield _run("ranking", lambda: _ranking(services))
             yield _run("workers", lambda: _workers(services))
             yield _run("events", lambda: _events(services))
             with suppress(Unavailable):  # `up` may have a URL that this command was not given

@@ -4,7 +4,8 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -65,6 +66,23 @@ def progress() -> "Progress":
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
+
+
+@contextmanager
+def reporting() -> Iterator[Callable[[str, int, int], None]]:
+    """Takes a step's title and how much of it is done. Off a terminal, it prints a line now and then."""
+    shown, due = "", 0.0
+
+    def report(title: str, done: int, total: int) -> None:
+        nonlocal shown, due
+        bar.update(task, description=title, completed=done, total=total)
+        if bar.disable and (title != shown or time.monotonic() > due):
+            shown, due = title, time.monotonic() + 10
+            note(f"{title}: {done:,} of {total:,}")
+
+    with progress() as bar:
+        task = bar.add_task("Starting", total=None)
+        yield report
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 from pydantic_settings import InitSettingsSource as Given
 
 from processors.errors import InputError, explain
@@ -124,4 +130,6 @@ def unknown_variables() -> list[str]:
     """SHUTTERLINE_* variables that nothing reads, which are usually misspelt."""
     known = {*Settings.model_fields, "config", "data", "cache", "maven_mirror", "conda_mirror"}
     ours = (name for name in os.environ if name.startswith("SHUTTERLINE_") and "_TEST_" not in name)
-    return sorted(name for name in ours if name.removeprefix("SHUTTERLINE_").split("__")[0].lower() not in known)
+    outer = [name for name in ours if name.removeprefix("SHUTTERLINE_").split("__")[0].lower() not in known]
+    inner = _unknown(EnvSettingsSource(Settings)(), Settings)
+    return sorted([*outer, *(f"SHUTTERLINE_{name.upper().replace('.', '__')}" for name in inner)])

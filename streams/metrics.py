@@ -35,6 +35,7 @@ ADJUSTED = Counter("shutterline_adjusted_total", "New photos lowered as a logo o
 # Covers
 END_TO_END_SECONDS = Histogram("shutterline_end_to_end_seconds", "From acceptance to covers", buckets=SECONDS)
 COVER_CHANGES = Counter("shutterline_cover_changes_total", "Photos that became a cover")
+SETTINGS_IGNORED = Gauge("shutterline_settings_ignored", "This worker's ranking settings that are not the stored ones")
 
 # Listings
 CLASSIFIED = Counter("shutterline_listings_classified_total", "Verdicts on new and updated listings", ["verdict"])
@@ -71,6 +72,7 @@ GAUGES = {
     "shutterline_dependency_up": ("1 if it would accept an upload", "dependency"),
     "shutterline_consumer_lag": ("Events that a stage has not committed, or the site has not accepted", "stage"),
     "shutterline_events_expired": ("Events that Kafka deleted unread, until an operator acknowledges them", "stage"),
+    "shutterline_ranking_changed_seconds": ("When the ranking's settings or model last changed, since 1970", None),
     "shutterline_photos_stored": ("Photos in the state", "status"),
     "shutterline_dead_letters_waiting": ("Dead letters not yet replayed", None),
     "shutterline_review_backlog": ("Listings that wait for a decision", None),

@@ -156,7 +156,7 @@ def test_keys_and_doctor_from_the_command_line(service):
     service.drain()
     findings = json_lines(shutterline("doctor", "--json", env=service.env))
     assert {finding["check"]: finding["result"] for finding in findings} == dict.fromkeys(
-        ("settings", "model", "redis", "kafka", "blobs", "state", "workers", "events", "api"), "ok"
+        ("settings", "model", "redis", "kafka", "blobs", "state", "ranking", "workers", "events", "api"), "ok"
     )
     wrong = service.env["SHUTTERLINE_REDIS"].replace("@", "-wrong@")
     done = shutterline("doctor", env=service.env | {"SHUTTERLINE_REDIS": wrong}, check=False)

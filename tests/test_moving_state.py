@@ -17,7 +17,7 @@ from streams.storage import backup, jobs
 from streams.storage.origin import Mismatch
 from streams.storage.restore import restore
 from streams.topics import COVERS_CHANGED, LISTINGS_DECIDED, PHOTOS_BACKFILL, Message
-from tests.support import analysed, events_on, eventually, real_photo, running_service, shutterline
+from tests.support import analysed, events_on, eventually, json_lines, real_photo, running_service, shutterline
 
 NAMES = ("coffee", "astronaut", "rocket", "chelsea")
 
@@ -48,12 +48,15 @@ def test_rescore_moves_every_photo_to_a_new_model_and_back_without_mixing_them(s
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        shutterline("rescore", "--model", contrary.folder, env=service.env)
+        shutterline("rescore", "--model", contrary.folder, "--hold", env=service.env)
+        (preview,) = json_lines(shutterline("ranking", "preview", "--json", env=service.env))
+        assert (service.covers("cafe"), preview["new_leads"]) == (before, 1)
+        shutterline("rescore", env=service.env)
         assert service.covers("cafe") == before[::-1]
         assert {cover["model_version"] for cover in covers(service, "cafe")} == {contrary.version}
         photos.append(service.upload("cafe", real_photo(NAMES[3], (900, 600))))
         service.finished(photos[-1])
-        shutterline("rescore", "--back", env=service.env)
+        shutterline("ranking", "undo", env=service.env)
     finally:
         moving.set()
         watcher.join()

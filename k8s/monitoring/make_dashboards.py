@@ -291,7 +291,18 @@ def judgement():
         .multi(True)
         .include_all(True)
     )
-    return board("judgement", "What the models decide, and whether that changes.", "7d", rows, [model])
+    changes = (
+        dashboard.AnnotationQuery()
+        .name("Ranking changes")
+        .datasource(SOURCE)
+        .enable(True)
+        .icon_color("orange")
+        .expr(f"{state('shutterline_ranking_changed_seconds')} * 1000 > 0")
+        .use_value_for_time(True)
+        .title_format("The ranking changed. `shutterline ranking show` says how.")
+    )
+    about = "What the models decide, and whether that changes."
+    return board("judgement", about, "7d", rows, [model]).annotation(changes)
 
 
 def files():

@@ -10,6 +10,7 @@ from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 
 from processors.covers.candidates import BARRED, CoverModel, cover_labels
+from processors.errors import InputError
 from processors.judgement import CATEGORIES
 from processors.settings import CoverSettings
 from processors.subjects import SUBJECTS
@@ -86,7 +87,8 @@ def mix_names(business_type: str, own: tuple[str, ...] = ()) -> tuple[str | None
     built_in, sites = named(_keywords()), {_words(name): name for name in own}
     # A site's name is as strong as the built-in word that it replaces, so its "bar" does not take sushi bars.
     merged = _keywords() | {words: (_keywords().get(words, (2, ""))[0], name) for words, name in sites.items()}
-    best = sites.get(_words(business_type)) or named(merged)
+    exact = next((name for words, name in sites.items() if "".join(words) == "".join(_words(business_type))), None)
+    best = exact or named(merged)
     return built_in, sites.get(_words(best or "default"))
 
 
@@ -140,6 +142,14 @@ def _named_labels(name: str, labels: Collection[str]) -> Labels:
         else:
             found.add(next((one for one in (part, subject) if one in labels), SUBJECTS.get(subject, "")))
     return frozenset(found).intersection(labels)
+
+
+def check_mixes(settings: CoverSettings, model: CoverModel) -> None:
+    """Refuse a place that no photo could ever take."""
+    for name, places in settings.mixes.items():
+        for part in "|".join(places).split("|"):
+            if not (_named_labels(part, cover_labels(model)) or _named_labels(part, (*SUBJECTS, *BARRED))):
+                raise InputError(f"covers.mixes.{name}: {part!r} is no subject, and no category of this model.")
 
 
 def listing_mix(

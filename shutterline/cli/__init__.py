@@ -29,6 +29,7 @@ SECTIONS = {
     },
     "Operate": {
         "doctor": "Check the settings, the servers and the model",
+        "ranking": "Preview, apply and undo changes of scores and covers",
         "keys": "Create, list and revoke API keys",
         "dead-letters": "List and replay events that could not be handled",
         "backup": "Save the state and the consumers' offsets",

@@ -15,10 +15,11 @@ from streams.pipeline import STAGES, running
 @click.argument("stages", nargs=-1, type=click.Choice(list(STAGES)))
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics, /healthz and /readyz here.")
 @click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
+@click.option("--for-up", is_flag=True, hidden=True, help="Apply its `scoring` and `covers`, as a local stack does.")
 @server_options
 @click.option("--triton", help="Triton's gRPC address. Without it the model runs in this process.")
 @model_option
-def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str, **flags: Any) -> None:
+def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str, for_up: bool, **flags: Any) -> None:
     """Run stages of the pipeline: all of them, unless some are named.
 
     SIGTERM and Ctrl-C finish and commit the work in hand.
@@ -39,4 +40,4 @@ def command(stages: tuple[str, ...], metrics_port: int | None, metrics_host: str
     if metrics_port:
         worker.serve_status(metrics_host, metrics_port)
     with exiting_if_hung(lambda: worker.live):
-        worker.run()
+        worker.run(apply_settings=for_up)

@@ -5,9 +5,9 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from shutterline.console import operations, photos, review, search, sign_in, spots
+from shutterline.console import judging, operations, photos, review, search, sign_in, spots
 
-PAGES = (sign_in, operations, photos, search, spots, review)
+PAGES = (sign_in, operations, photos, search, spots, review, judging)
 
 
 def install(app: FastAPI) -> None:

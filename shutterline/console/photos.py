@@ -68,7 +68,7 @@ def listing_page(
         about=listing_views(services, [listing], key).get(listing),
         covers=listing_covers(services, [listing], key)[0].covers,
         compare=compare,
-        rivals=rivals[: services.config.covers.count],
+        rivals=rivals[: services.models.ranking().covers.count],
         counts=category_counts(services, listing),
         hidden=page("hidden", 1).total if sees_hidden(key) else None,
         uploaded=page("newest", 1).total,

@@ -3,8 +3,8 @@
 import base64
 import io
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 from PIL import Image
@@ -35,6 +35,8 @@ class Section:
     """Rows, of which the first is the header."""
     figures: Sequence[bytes] = ()
     """SVG documents, such as curves."""
+    sides: Mapping[str, Sequence[Tile]] = field(default_factory=dict)
+    """Sets of tiles to compare, each under its title."""
 
 
 def thumbnail(image: Image.Image) -> bytes:

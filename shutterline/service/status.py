@@ -9,7 +9,7 @@ from prometheus_client import Metric
 from processors.errors import InputError
 from processors.record import Record
 from shutterline.service.views import visible
-from streams.events import DeadLetter
+from streams.events import MICROSECONDS, DeadLetter
 from streams.listings.queries import review_summary
 from streams.metrics import gauge
 from streams.photos import queries
@@ -120,6 +120,7 @@ def gauges(services: Services, faults: dict[str, str | None]) -> Iterator[Metric
     if faults["redis"]:
         return
     with suppress(SearchOff, *OUTAGES):
+        yield gauge("shutterline_ranking_changed_seconds", services.models.ranking().changed_at / MICROSECONDS)
         yield gauge("shutterline_photos_stored", queries.photo_totals(services))
         yield gauge("shutterline_dead_letters_waiting", services.dead_letters.count())
         expired, stages = retention.expired(services).items(), running(services.config)

@@ -121,7 +121,9 @@ class Stack:
         # All start side by side: the API and the worker wait for the servers by themselves.
         api = self._start(self._role("api", ["serve", "--host", self._host, "--port", str(port)], address))
         metrics = kept_port(self._subfolder("roles") / "worker.port")
-        worker = self._start(self._role("worker", ["worker", "--metrics-port", str(metrics)], f"{LOOPBACK}:{metrics}"))
+        arguments = ["worker", "--metrics-port", str(metrics), "--for-up"]
+        worker = self._start(self._role("worker", arguments, f"{LOOPBACK}:{metrics}"))
+        worker.command = worker.command[:-1]  # A restart must not undo a later `ranking apply`.
         for server in servers:
             server.wait_ready(LOADING_SECONDS)
         for role in worker, api:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import structlog
 from filelock import FileLock
@@ -17,7 +17,7 @@ from models.bundle import MANIFEST, NETWORK, TEXT_NETWORK, TOKENIZER, Bundle, ca
 from models.runtime import Model
 from processors.errors import InputError, Unavailable
 from processors.record import Record
-from processors.settings import CoverSettings, ScoringSettings
+from processors.settings import RankingSettings
 from streams.config import Config
 from streams.storage.redis import OUTAGES, Pipeline
 from streams.storage.store import Store
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from streams.services import Services
 
 log = structlog.get_logger(__name__)
+Cause = Literal["first start", "apply", "undo", "up", "rescore"]
+EDITION = 2
 
 
 class ModelFault(Unavailable):
@@ -41,17 +43,19 @@ class ModelInfo(Record):
     """The bundle's files, as kept in the blob store."""
 
 
-class Ranking(Record):
+class Ranking(RankingSettings):
     active: ModelInfo
     """What every answer comes from."""
     next: ModelInfo | None = None
     """What a rescore is moving to. Uploads get both."""
+    held: bool = False
+    """Every photo has been judged by `next`, and the rescore waits to be told to switch."""
     previous: ModelInfo | None = None
     """What the last rescore left. Its judgements are kept, which makes moving back quick."""
     retired: tuple[str, ...] = ()
     """Versions whose judgements are being dropped."""
-    scoring: ScoringSettings
-    covers: CoverSettings
+    changed_at: int = 0
+    """The revision of the latest `Change`."""
     edition: int = 1
     """That of the code which chooses covers. A release that chooses differently has a higher one."""
     settled: bool = True
@@ -64,6 +68,19 @@ class Ranking(Record):
     @property
     def versions(self) -> list[str]:
         return [model.version for model in self.models]
+
+
+class Change(RankingSettings):
+    """The settings and the model from some moment on."""
+
+    at: int
+    """A revision."""
+    by: Cause
+    model: str
+
+    @classmethod
+    def to(cls, ranking: Ranking, at: int, by: Cause) -> "Change":
+        return cls(**dict(RankingSettings.of(ranking)), at=at, by=by, model=ranking.active.version)
 
 
 @lru_cache(maxsize=4)
@@ -93,26 +110,35 @@ class ModelStore(Store):
         ranking = self.ranking() if self.redis.exists(self.keys.ranking()) else None
         return [info for info in (ranking.active, ranking.next, ranking.previous) if info] if ranking else []
 
-    def configured_rules(self) -> dict[str, Any]:
-        """The fields of a `Ranking` that this process's settings and release would give."""
-        return {"scoring": self.config.scoring, "covers": self.config.covers, "edition": 2}
-
     def begin(self) -> None:
-        """Give an empty Redis the configured model."""
+        """Give an empty Redis the configured model and settings."""
         if not self.redis.exists(self.keys.ranking()):
             active = self.store(load_bundle(self.config.model))
-            first = Ranking(active=active, **self.configured_rules())
+            first = Ranking(active=active, edition=EDITION, **dict(RankingSettings.of(self.config)))
             self.redis.set(self.keys.ranking(), first.model_dump_json(), nx=True)
 
-    def change(self, fields: Callable[[Ranking], dict[str, Any]]) -> Ranking:
-        """Replace some fields atomically."""
+    def history(self) -> list[Change]:
+        """Oldest first."""
+        stored = self.redis.zrange(self.keys.ranking_history(), 0, -1)
+        first = [] if stored else [Change.to(self.ranking(), self.services.origin.load().revision, "first start")]
+        return first + [Change.model_validate_json(change) for change in stored]
+
+    def change(self, fields: Callable[[Ranking], dict[str, Any]], by: Cause | None = None) -> Ranking:
+        """Replace some fields atomically. With `by`, a change is put in the history and every photo is ranked again."""
 
         def attempt(pipe: Pipeline) -> Ranking:
             known = self.ranking()
-            changed = known.model_copy(update=fields(known))
+            changed, entries = known.model_copy(update=fields(known)), []
+            if by and changed != known:
+                last = self.history()[-1]
+                entries = [last, Change.to(changed, at := self.services.revision(last.at), by)]
+                changed = changed.model_copy(update={"changed_at": at, "settled": False})
             pipe.multi()
             if changed != known:
                 pipe.set(self.keys.ranking(), changed.model_dump_json())
+            for entry in entries:
+                pipe.zremrangebyscore(self.keys.ranking_history(), entry.at, entry.at)
+                pipe.zadd(self.keys.ranking_history(), {entry.model_dump_json(): entry.at})
             return changed
 
         return self.redis.transact(attempt, self.keys.ranking())

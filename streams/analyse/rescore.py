@@ -7,15 +7,15 @@ from typing import Any
 from more_itertools import chunked
 
 from processors.errors import InputError, Unavailable
-from streams.analyse.models import ModelInfo, Ranking
+from streams.analyse.models import Cause, ModelInfo, Ranking
 from streams.analyse.stage import BACKFILL
 from streams.events import RescoreRequested
 from streams.pipeline import INPUTS
+from streams.runtime.stage import Report
 from streams.services import Services
 from streams.storage.redis import PAGE
 from streams.topics import PHOTOS_BACKFILL
 
-Report = Callable[[str, int, int], None]
 _STALL_SECONDS = 300
 _ROUNDS = 3
 
@@ -25,15 +25,24 @@ def _retiring(known: Ranking, **models: ModelInfo | None) -> dict[str, Any]:
     after = known.model_copy(update=models)
     before, kept = ({m.version for m in (r.active, r.next, r.previous) if m} for r in (known, after))
     retired = tuple(sorted((before | set(known.retired)) - kept))
-    return {**models, "retired": retired, "settled": known.settled and not retired and after.active == known.active}
+    settled, held = known.settled and not retired, known.held and after.next == known.next
+    return {**models, "retired": retired, "settled": settled, "held": held}
 
 
 def cancel(services: Services) -> None:
     services.models.change(lambda known: _retiring(known, next=None))
 
 
-def rescore(services: Services, target: ModelInfo, report: Report, *, force: bool = False) -> None:
-    """Judge every photo with `target` while the active model still answers, then switch in one step."""
+def rescore(
+    services: Services,
+    target: ModelInfo,
+    report: Report,
+    *,
+    force: bool = False,
+    hold: bool = False,
+    by: Cause = "rescore",
+) -> None:
+    """Judge every photo with `target` while the active model still answers, then switch in one step, or `hold`."""
 
     def begin(known: Ranking) -> dict[str, Any]:
         return _retiring(known, next=None if known.active.version == target.version else target)
@@ -41,7 +50,7 @@ def rescore(services: Services, target: ModelInfo, report: Report, *, force: boo
     def switch(known: Ranking) -> dict[str, Any]:
         if known.next != target:
             raise InputError("Another `rescore` has changed the target since this one began.")
-        return _retiring(known, active=target, next=None, previous=known.active)
+        return {"held": True} if hold else _retiring(known, active=target, next=None, previous=known.active)
 
     if services.models.change(begin).next:
         services.confirm_writes()
@@ -58,7 +67,7 @@ def rescore(services: Services, target: ModelInfo, report: Report, *, force: boo
                     f"{len(behind)} photos, such as {behind[0].id}, could not be rescored, so the model has not "
                     "switched. `shutterline dead-letters list` says why. With --force they are left unranked."
                 )
-        services.models.change(switch)
+        services.models.change(switch, None if hold else by)
     services.confirm_writes()
     _wait("Choosing covers again", lambda: int(not services.models.ranking().settled), report, stall=86_400)
 

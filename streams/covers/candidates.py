@@ -27,6 +27,11 @@ end
 return found"""
 
 
+def type_in(stored: bytes | None) -> str | None:
+    """The business type in what `CoverStore.apply` keeps of a listing's hook."""
+    return json.loads(stored)[-1] if stored else None
+
+
 class Candidates:
     """Some listings' candidates under the active model. Their `rules` take one round trip."""
 
@@ -43,8 +48,7 @@ class Candidates:
         self._tops: dict[str, dict[str, list[bytes]]] = {}
         for listing, (hook, *found) in zip(listings, pipe.execute(), strict=True):
             counts = {labels[at]: size for at, size, _ in found}
-            business_type = json.loads(hook)[-1] if hook else None
-            self.rules[listing] = Rules(business_type, counts, ranking.covers, ranking.active, fits)
+            self.rules[listing] = Rules(type_in(hook), counts, ranking.covers, ranking.active, fits)
             self._tops[listing] = {labels[at]: top for at, _, top in found}
         self._photos: dict[bytes, Photo] = {}
 

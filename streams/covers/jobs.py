@@ -1,25 +1,85 @@
-"""The background job that applies new weights, or a new model, to every stored photo."""
+"""Background work: applying a change of ranking to every stored photo, and reporting settings that are ignored."""
+
+import json
+from functools import lru_cache
 
 import structlog
 
-from streams.photos.queries import listing_sizes
+from processors.settings import RankingSettings
+from streams import metrics
+from streams.analyse.models import EDITION, Ranking
+from streams.photos.queries import count_listings, listing_sizes, photo_totals
 from streams.runtime.stage import Job
 from streams.services import Services
 from streams.storage.redis import PAGE
 
 log = structlog.get_logger(__name__)
 
+_FIRST_MIXES = {
+    "restaurant": ("food", "inside", "food", "outside", "drink", "food"),
+    "coffee_shop": ("drink", "inside", "food", "outside", "drink", "inside"),
+    "bar": ("drink", "inside", "outside", "drink", "food", "inside"),
+    "default": ("outside", "inside", "food", "other", "drink", "inside"),
+}
+
+
+def upgraded(ranking: Ranking) -> Ranking:
+    """Migrate a ranking from release 0.1.0, which stored its built-in mixes among the site's own."""
+    if ranking.edition >= EDITION:
+        return ranking
+    mixes = {name: mix for name, mix in ranking.covers.mixes.items() if mix != _FIRST_MIXES.get(name)}
+    covers = ranking.covers.model_copy(update={"mixes": mixes})
+    return ranking.model_copy(update={"covers": covers, "edition": EDITION, "settled": False})
+
+
+def upgrade(services: Services) -> Ranking:
+    return services.models.change(lambda now: dict(upgraded(now)))
+
 
 def rerank(services: Services) -> None:
-    """Index every photo again, then choose every listing's covers again."""
-    ranking = services.models.ranking()
+    """Index every photo again, then choose every listing's covers again. A newer change cuts it short."""
+    ranking = upgrade(services)
+
+    def goes_on(title: str, done: int, total: int) -> bool:
+        services.redis.set(services.keys.ranking_progress(), json.dumps([title, min(done, total), total]), px=60_000)
+        return services.models.ranking() == ranking
+
+    done, total = 0, sum(photo_totals(services).values())
     for ids in services.photos.scan_ids():
+        if not goes_on("Ranking photos", done, total):
+            return
+        done += len(ids)
         services.photos.rerank(ids)
-    listings = [""]
+    done, total, listings = 0, count_listings(services), [""]
     while listings := list(listing_sizes(services, listings[-1], PAGE)):
+        if not goes_on("Choosing covers", done, total):
+            return
+        done += len(listings)
         services.covers.refresh(listings)
     services.models.change(lambda now: {"settled": True, "retired": ()} if now == ranking else {})
+    services.redis.unlink(services.keys.ranking_progress())
     log.info("ranked again", model=ranking.active.version)
 
 
-JOBS = (Job("rerank", 1, rerank, due=lambda services: not services.models.ranking().settled),)
+@lru_cache(maxsize=1)
+def _log_once(differences: tuple[str, ...]) -> None:
+    if differences:
+        log.warning("ranking by the stored settings, not its own; see `ranking apply`", differences=differences)
+
+
+def ignores_its_settings(services: Services) -> bool:
+    """Every worker asks this, so it also writes that worker's log and metric."""
+    differences = upgraded(services.models.ranking()).changes_to(RankingSettings.of(services.config))
+    metrics.SETTINGS_IGNORED.set(len(differences))
+    _log_once(tuple(differences))
+    return bool(differences)
+
+
+def tell_doctor(services: Services) -> None:
+    services.redis.set(
+        services.keys.ignored_settings(), RankingSettings.of(services.config).model_dump_json(), px=15_000
+    )
+
+
+RERANK = Job("rerank", 1, rerank, due=lambda services: not upgraded(services.models.ranking()).settled)
+IGNORED_SETTINGS = Job("ignored-settings", 5, tell_doctor, due=ignores_its_settings)

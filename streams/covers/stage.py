@@ -22,10 +22,7 @@ from streams.topics import (
 
 class CoverHandler(Handler):
     def __init__(self, services: Services) -> None:
-        """The worker that started last decides the weights."""
         self._services = services
-        rules = services.models.configured_rules()
-        services.models.change(lambda now: {} if now == now.model_copy(update=rules) else rules | {"settled": False})
 
     def handle(self, events: Sequence[Event]) -> None:
         services = self._services
@@ -41,6 +38,6 @@ STAGE = Stage(
     inputs=(PHOTOS_ANALYSED, PHOTOS_EDITED, LISTINGS_CREATED),
     start=CoverHandler,
     outputs=(COVERS_CHANGED, PHOTOS_CHANGED, PHOTOS_REFUSED, PHOTOS_BACKFILL),
-    jobs=(*jobs.JOBS, *photo_jobs.JOBS, *storage_jobs.JOBS),
+    jobs=(jobs.RERANK, *photo_jobs.JOBS, *storage_jobs.JOBS),
     within=0.015,
 )

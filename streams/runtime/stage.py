@@ -8,6 +8,9 @@ from streams.config import Config
 from streams.services import Services
 from streams.topics import Topic
 
+Report = Callable[[str, int, int], None]
+"""Is told of a long job's step, how much of it is done, and how much there is."""
+
 
 class Handler(Protocol):
     """Handles a stage's events in one worker. Subclass it to get the defaults."""

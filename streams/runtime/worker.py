@@ -11,6 +11,8 @@ from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from streams import metrics
+from streams.covers.jobs import IGNORED_SETTINGS
+from streams.covers.ranking import apply
 from streams.pipeline import TOPICS
 from streams.runtime import jobs, retention
 from streams.runtime.consumer import Consumer
@@ -54,13 +56,15 @@ class Worker:
         server = make_server(host, port, app, ThreadingWSGIServer, _Quiet)
         threading.Thread(target=server.serve_forever, args=(60,), name="status", daemon=True).start()
 
-    def run(self) -> None:
+    def run(self, *, apply_settings: bool = False) -> None:
         """Returns once `stopping` is set and the batches in hand are finished and committed."""
         services = self._services
         with closing(services):
             for attempt in waiting_out_outages(self.stopping):
                 with attempt:
                     services.prepare(TOPICS)
+                    if apply_settings:
+                        apply(services, "up")
                     for stage in self._stages[len(self._consumers) :]:
                         self._add(Consumer(Runner(services, stage, self.stopping)), stage)
             if self.stopping.is_set():
@@ -73,6 +77,7 @@ class Worker:
             for thread in threads:
                 thread.start()
             threads.append(jobs.start(services, "retention", retention.JOB, self.stopping))
+            threads.append(jobs.start(services, "covers", IGNORED_SETTINGS, self.stopping))
             threads += [jobs.start(services, s.name, job, self.stopping) for s in self._stages for job in s.jobs]
             for thread in threads:
                 thread.join()

@@ -135,6 +135,26 @@ class Keys:
         """JSON: the models in use and the weights that every replica ranks by."""
         return self("ranking")
 
+    def ranking_history(self) -> str:
+        """Sorted set: each change of the settings or the model, by revision."""
+        return self("ranking-history")
+
+    def ranking_progress(self) -> str:
+        """Expiring JSON: how far photos and listings have been ranked again."""
+        return self("job", "rerank", "progress")
+
+    def ignored_settings(self) -> str:
+        """Expiring JSON: the `scoring` and `covers` of a running worker, which are not the stored ones."""
+        return self("job", "ignored-settings", "values")
+
+    def proposal(self) -> str:
+        """JSON: the settings that reviewers compare with the stored ones."""
+        return self("proposal")
+
+    def preferences(self, comparison: str) -> str:
+        """Hash: which covers of each listing a reviewer preferred."""
+        return self("preferences", comparison)
+
     def picture_secret(self) -> str:
         """What the URLs of pictures are signed with."""
         return self("picture-secret")

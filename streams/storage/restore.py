@@ -73,7 +73,7 @@ def restore(services: Services, path: Path, *, force: bool = False) -> Restored:
         for stage, offsets in points.items():
             services.admin.move(stage, offsets)
         redis.set(keys.ranking(), ranking.model_dump_json())
-        restored = _replace(services, file, keep_letters=intact)
+        restored = _replace(services, file, intact)
 
     origin = Origin(
         revision=saved.revision,
@@ -159,10 +159,11 @@ def _moved(saved: Ranking, latest: Ranking) -> Ranking:
     return latest.model_copy(update={"settled": False, "retired": tuple(retired)})
 
 
-def _replace(services: Services, file: sqlite3.Connection, keep_letters: bool) -> int:
+def _replace(services: Services, file: sqlite3.Connection, intact: bool) -> int:
     redis, keys = services.redis, services.keys
     own = [keys.restoring(), keys.origin(), keys.ranking(), keys.api_keys(), keys.session("")]
-    kept = tuple(name.encode() for name in (*own, *([keys.dead_letters(), keys.dead_letter("")] * keep_letters)))
+    newer = [keys.dead_letters(), keys.dead_letter(""), keys.ranking_history(), keys.picture_secret()]
+    kept = tuple(name.encode() for name in own + newer * intact)
     exact, roots = set(kept), tuple(name for name in kept if name.endswith(b":"))
 
     def replaced(name: bytes) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from contextlib import closing
 from functools import reduce
 
 import pytest
@@ -13,9 +12,8 @@ from processors.covers.choose import choose_covers
 from processors.covers.rules import Rules
 from processors.errors import Unavailable
 from processors.listings.listing import Listing
-from processors.settings import CoverSettings, ScoringSettings
 from streams.covers import stage
-from streams.covers.jobs import rerank
+from streams.covers.jobs import RERANK
 from streams.events import (
     ListingCreated,
     ListingErased,
@@ -27,7 +25,6 @@ from streams.events import (
 from streams.photos import jobs
 from streams.photos.queries import photo_totals
 from streams.photos.state import Photo, merge, photo_id
-from streams.services import Services
 from streams.storage.blobs import blob_key
 from streams.topics import PHOTOS_EDITED
 from tests.support import analysed, events_on, read_topic
@@ -188,30 +185,20 @@ def test_hooks_of_listings_with_no_photos_choose_no_covers(services, monkeypatch
     assert refreshed == ["cafe"]
 
 
-def test_an_upgraded_site_gets_the_new_rules_from_the_model_that_it_has(services):
+def test_an_upgraded_site_gets_the_new_rules_from_the_model_that_it_has_and_keeps_its_own_mix(services):
+    shown = {"soup": "food", "room": "inside", "dog": "other", "list": "menu"}
     stored = json.loads(services.redis.get(services.keys.ranking()))
     del stored["edition"], stored["active"]["subjects"]
     services.redis.set(services.keys.ranking(), json.dumps(stored))
-    shown = {"soup": "food", "room": "inside", "dog": "other", "list": "menu"}
-    services.photos.apply([ready(services, name, category=category, subjects={}) for name, category in shown.items()])
-    services.covers.refresh(["cafe"])
+    handle(services, *(ready(services, name, category=category, subjects={}) for name, category in shown.items()))
     assert len(covers(services)) == 4
 
-    with closing(Services(services.config.model_copy(update={"covers": CoverSettings()}))) as upgraded:
-        stage.STAGE.start(upgraded)
-        assert not upgraded.models.ranking().settled
-        rerank(upgraded)
-    assert covers(services) == ["soup", "room"]
-
-
-def test_changing_a_weight_ranks_again_without_inference(services):
-    handle(services, ready(services, "small", quality=0.9, size=(300, 300)), ready(services, "large", quality=0.8))
-    assert covers(services) == ["large", "small"]
-    with closing(Services(services.config.model_copy(update={"scoring": ScoringSettings(full_side=300)}))) as changed:
-        stage.STAGE.start(changed)
-        assert not changed.models.ranking().settled
-        rerank(changed)
-    assert (covers(services), services.models.ranking().settled) == (["small", "large"], True)
+    stored["covers"]["mixes"] = {"default": ["outside", "inside", "food", "other", "drink", "inside"], "bar": ["menu"]}
+    services.redis.set(services.keys.ranking(), json.dumps(stored))
+    assert RERANK.due(services)
+    RERANK.run(services)
+    assert (covers(services), services.models.ranking().covers.mixes) == (["soup", "room"], {"bar": ("menu",)})
+    assert not RERANK.due(services)
 
 
 def test_an_upload_to_a_large_listing_reads_no_more_photos_than_to_a_small_one(services, monkeypatch):

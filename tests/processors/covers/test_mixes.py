@@ -26,6 +26,10 @@ def test_types_are_known_as_sites_write_them(mix):
     assert found == dict.fromkeys(found, mix)
 
 
+def test_a_sites_mix_is_found_however_its_words_are_joined():
+    assert mix_names("DogPark", ("dogpark",))[1] == mix_names("dog-park", ("dogpark",))[1] == "dogpark"
+
+
 @pytest.mark.parametrize(
     ("business_type", "own"),
     [("Boutique Hotels", "hotel"), ("motel", "hotel"), ("pub", "bar"), ("sushi bar", None), ("dentist", "default")],

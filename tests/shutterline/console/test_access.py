@@ -12,7 +12,7 @@ NEEDS = {
         picture_results group_page duplicates_part spots_page spots_in_view""",
     "upload": "drop_photo change_photo correct_photo remove_photo",
     "personal": "spots_of_user",
-    "review": "review_page record_decision withdraw_decision",
+    "review": "record_preference review_page record_decision withdraw_decision",
     "admin": "dead_letters_page replay_letter discard_letter",
 }
 
@@ -36,8 +36,8 @@ def sign_in(site, *scopes, **form):
 def guarded_routes():
     for pages in console.PAGES:
         for route in pages.router.routes:
-            if not route.path.startswith("/sign-") and route.name != "overview_page":
-                yield route.name, *route.methods, route.path.format(id="none", listing="none")
+            if not route.path.startswith("/sign-") and route.name not in ("overview_page", "compare_page"):
+                yield route.name, *route.methods, route.path.format(id="none", listing="none", rival="votes")
 
 
 def test_every_page_and_change_needs_a_session(site):
@@ -57,6 +57,12 @@ def test_a_session_has_exactly_its_keys_scopes(site, scopes):
     for name, method, path in guarded_routes():
         status = site.request(method, path, headers=OWN_PAGE).status_code
         assert (status != 403) == (needed[name] in scopes or "admin" in scopes) and status < 500, name
+
+
+def test_comparing_covers_needs_both_review_and_read(site):
+    for scopes, status in (("read",), 403), (("review",), 403), (("read", "review"), 200):
+        sign_in(site, *scopes)
+        assert site.get("/compare").status_code == status
 
 
 def test_positions_and_users_follow_the_scopes(site):

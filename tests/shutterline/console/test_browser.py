@@ -92,6 +92,7 @@ def test_the_demo_fills_every_page_and_each_fits_a_phone(page, demo):
         "/search?q=cat": ".stack img",
         "/spots": ".pin img",
         "/review": ".case progress",
+        "/compare?rival=votes": "#verdict img",
         "/dead-letters": ".letter pre",
     }.items():
         page.goto(path)
@@ -161,6 +162,15 @@ def test_a_photo_is_corrected_and_moved_on_its_page(page, demo):
     view = demo.api.get(f"/v1/photos/{photo}").json()
     found = [view[name] for name in ("listing", "tags", "category", "focus", "corrected")]
     assert found == ["right", [], "food", [0.5, 0.5], ["category", "focus"]]
+
+
+def test_covers_are_compared_with_those_of_votes_from_the_keyboard(page):
+    page.goto("/compare?rival=votes")
+    listing = page.locator("#verdict [name=listing]").input_value()
+    assert page.locator("#left img").first.evaluate("image => image.naturalWidth") == 900
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#tally")).to_contain_text("The result of 1 listing")
+    expect(page.locator(f"#verdict [value='{listing}']")).to_have_count(0)
 
 
 def test_a_refused_file_and_an_outage_are_explained(page):

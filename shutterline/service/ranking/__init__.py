@@ -1,0 +1,1 @@
+"""Judging a change of ranking before it is made."""
