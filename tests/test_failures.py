@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -192,3 +193,26 @@ def test_a_redis_that_is_still_loading_is_waited_for_and_not_refused(make_settin
 
         eventually(loading)
         redis.stop(seconds=0)
+
+
+ASK_FOR_COMMITS = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from streams.config import Config
+from streams.runtime.kafka import Admin
+from streams.topics import PHOTOS_CHANGED
+
+def ask(n):
+    time.sleep(n * 0.04)
+    admin = Admin(config)
+    admin.patience = 60
+    assert admin.lag({f"stage-{n}": [PHOTOS_CHANGED.name]}) == {f"stage-{n}": 0}
+
+Admin(config := Config(kafka=sys.argv[1], partitions=1)).ensure_topics([PHOTOS_CHANGED])
+list(ThreadPoolExecutor(8).map(ask, range(8)))
+"""
+
+
+def test_asking_for_commits_while_kafka_has_no_coordinator_does_not_crash_the_process(tmp_path):
+    with local_server(kafka_server, tmp_path) as kafka:
+        assert subprocess.run([sys.executable, "-c", ASK_FOR_COMMITS, kafka.address], timeout=300).returncode == 0

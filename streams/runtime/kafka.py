@@ -201,6 +201,7 @@ class Admin:
 
     def __init__(self, config: Config) -> None:
         self._config, self._answered = config, False
+        self._observers: dict[str, Consumer] = {}
         self.patience = TIMEOUT
         """For how many seconds a call is repeated while Kafka is not ready for it."""
 
@@ -209,11 +210,19 @@ class Admin:
         return AdminClient(client_settings(self._config))
 
     def close(self) -> None:
-        """Drop the client in a thread of its own: librdkafka can wait for ever there, and the process must end."""
-        if "_client" in vars(self):
-            dropping = threading.Thread(target=vars(self).pop, args=("_client", None), daemon=True)
-            dropping.start()
-            dropping.join(1)
+        """Drop the clients in a thread of their own: librdkafka can wait for ever there, and the process must end."""
+        clients = [vars(self).pop("_client", None), *self._observers.values()]
+        self._observers.clear()
+        dropping = threading.Thread(target=clients.clear, daemon=True)
+        dropping.start()
+        dropping.join(1)
+
+    def _observer(self, stage: str) -> Consumer:
+        """Reads a group's commits without joining it. The admin client's call segfaults on `NOT_COORDINATOR`."""
+        if stage not in self._observers:
+            settings = {"group.id": group_name(self._config, stage), "enable.auto.commit": False, "log_level": 0}
+            self._observers.setdefault(stage, Consumer(client_settings(self._config) | settings))
+        return self._observers[stage]
 
     def _name(self, topic: str) -> str:
         return prefixed(self._config, topic)
@@ -308,9 +317,8 @@ class Admin:
         if not first:
             return {}
         places = {(self._name(topic), partition): (topic, partition) for topic, partition in first}
-        asked = ConsumerGroupTopicPartitions(group_name(self._config, stage), [TopicPartition(*p) for p in places])
-        (answer,) = self._client.list_consumer_group_offsets([asked], request_timeout=TIMEOUT).values()
-        committed = {places[tp.topic, tp.partition]: tp.offset for tp in _partitions(answer)}
+        found = self._observer(stage).committed([TopicPartition(*place) for place in places], timeout=TIMEOUT)
+        committed = {places[tp.topic, tp.partition]: tp.offset for tp in _checked(found)}
         return {place: committed[place] if committed.get(place, -1) >= 0 else offset for place, offset in first.items()}
 
     def lag(self, inputs: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -339,7 +347,7 @@ class Admin:
         places = [TopicPartition(self._name(topic), partition, at) for (topic, partition), at in offsets.items()]
         asked = ConsumerGroupTopicPartitions(group_name(self._config, stage), places)
         (answer,) = self._client.alter_consumer_group_offsets([asked], request_timeout=30).values()
-        _partitions(answer)
+        _checked(answer.result().topic_partitions or [])
 
     @_patient
     def topic_id(self, topic: Topic) -> str | None:
@@ -374,9 +382,8 @@ class Admin:
                     raise KafkaException(error)
 
 
-def _partitions(answer: Future[ConsumerGroupTopicPartitions]) -> list[TopicPartition]:
+def _checked(places: list[TopicPartition]) -> list[TopicPartition]:
     """A call about a group can succeed as a whole and fail for one partition."""
-    places: list[TopicPartition] = answer.result().topic_partitions or []
     for place in places:
         if place.error:
             raise KafkaException(place.error)
