@@ -61,6 +61,9 @@ def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFi
         known, revision = services.photos.before_upload(photo_id, listing, fields.user)
         if known.exists and known.uploads[-1].listing != listing:
             raise Conflict(ID_TAKEN)
+        # The event names the photo's user even if the caller did not, so that an erasure finds it in any order.
+        if known.exists and not fields.user and not services.photos.is_erased(known.uploads[-1]):
+            fields = fields.model_copy(update={"user": known.uploads[-1].user})
         event = PhotoUploaded(
             **fields.model_dump(exclude={"id", "backfill", "hidden"}),
             id=photo_id,

@@ -153,7 +153,11 @@ class PhotoStore(Store):
             for upload in uploads:
                 erased = max(int(stored[key] or 0) for key in self._erasures(upload.listing, upload.user))
                 if (photo := after[upload.id]).deleted < upload.revision <= erased:
-                    after[upload.id] = reduce(merge, erasure(photo, upload, erased), photo)
+                    # With the later uploads that have only inherited its user, which they would now lose.
+                    by_user = int(stored[keys.erased("user", upload.user)] or 0) if upload.user else 0
+                    later = (other for other in photo.uploads if upload.revision < other.revision <= by_user)
+                    heirs = [other for other in later if other.user == upload.user]
+                    after[upload.id] = reduce(merge, erasure(photo, [upload, *heirs][-1], erased), photo)
             changes = [(before[photo], _without_retired(after[photo], ranking)) for photo in ids]
             pipe.multi()
             self._write(pipe, [change for change in changes if not events or change[0] != change[1]], ranking)

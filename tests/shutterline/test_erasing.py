@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 
 from streams.covers import stage
 from streams.runtime.kafka import client_settings, prefixed
-from streams.topics import LISTINGS_CREATED, PHOTOS_EDITED
+from streams.topics import LISTINGS_CREATED, PHOTOS_EDITED, PHOTOS_UPLOADED
 from tests.support import analysed, events_on, eventually, real_photo, unique
 
 PHOTO = real_photo()
@@ -65,3 +65,25 @@ def test_an_upload_from_a_clock_that_runs_ahead_is_erased_too(api, path, stored)
 
     api.post("/v1/listings/cafe/photos", content=PHOTO, params={"id": "p", "user": "ann"})
     assert api.get("/v1/photos/p").status_code == 200
+
+
+@pytest.mark.parametrize("state", ["kept", "replayed after a restore", "from another producer"])
+def test_an_upload_that_left_out_its_user_is_erased_with_the_one_that_named_them(api, state):
+    services = api.services
+    services.admin.ensure_topics(stage.STAGE.outputs)
+    for fields in {"user": "ann"}, {"caption": "Again"}:
+        api.post("/v1/listings/cafe/photos", content=PHOTO, params={"id": "p"} | fields).raise_for_status()
+    uploads = events_on(services, PHOTOS_UPLOADED)
+    api.delete("/v1/users/ann").raise_for_status()
+    if state != "kept":
+        services.redis.unlink(services.keys.photo("p"))
+    if state == "from another producer":
+        uploads[1] = uploads[1].model_copy(update={"user": None})
+    model = services.models.ranking().active.version
+    results = [analysed("p", model=model).model_copy(update={"upload": upload}) for upload in uploads]
+    handle = stage.STAGE.start(services).handle
+    for batch in [results] if state == "from another producer" else [[result] for result in results]:
+        handle(batch)
+    for _ in range(2):
+        handle(events_on(services, PHOTOS_EDITED))
+    assert api.get("/v1/photos/p").status_code == 404
