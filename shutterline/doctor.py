@@ -95,7 +95,7 @@ def _ranking(services: Services) -> str:
 
 def _workers(services: Services) -> str:
     inputs = running(services.config)
-    if idle := [stage for stage in inputs if not services.admin.members(stage)]:
+    if idle := [stage for stage in inputs if not services.admin.has_members(stage)]:
         raise Advice(f"No worker runs {', '.join(idle)}.")
     return f"every stage runs, {sum(services.admin.lag(inputs).values())} events wait"
 
@@ -164,7 +164,7 @@ def findings(settings: Settings, services: Services) -> Iterator[dict[str, str]]
             yield _run("workers", lambda: _workers(services))
             yield _run("events", lambda: _events(services))
             with suppress(Unavailable):  # `up` may have a URL that this command was not given
-                if settings.webhook.on or services.admin.members("webhooks"):
+                if settings.webhook.on or services.admin.has_members("webhooks"):
                     yield _run("webhooks", lambda: _webhooks(services))
     if "url" in settings.model_fields_set:
         yield _run("api", lambda: _api(settings))

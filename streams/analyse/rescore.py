@@ -84,7 +84,7 @@ def _behind(services: Services, version: str) -> list[RescoreRequested]:
 def _drain(services: Services, title: str, report: Report) -> None:
     """Wait until what is on the backfill now has passed through it and then through each stage after it."""
     for stage in BACKFILL.name, "covers", "index":
-        if stage == "index" and not services.admin.members(stage):  # it is optional
+        if stage == "index" and not services.admin.has_members(stage):  # it is optional
             continue
         _wait(title, unread(services, stage), report, _STALL_SECONDS)
         title = "Recording"

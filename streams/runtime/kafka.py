@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import tenacity
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
+    ConsumerGroupState,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -24,7 +24,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from processors.errors import InputError, Unavailable
 from streams.config import Config
 from streams.events import Event
-from streams.topics import Message, Topic
+from streams.topics import PHOTOS_EDITED, Message, Topic
 
 TIMEOUT = 5.0
 DAY_MS = 86_400_000
@@ -218,7 +218,10 @@ class Admin:
         dropping.join(1)
 
     def _observer(self, stage: str) -> Consumer:
-        """Reads a group's commits without joining it. The admin client's call segfaults on `NOT_COORDINATOR`."""
+        """Reads and sets a group's commits without joining it.
+
+        The admin client's calls to a group's coordinator crash the process if they meet a broker that is starting.
+        """
         if stage not in self._observers:
             settings = {"group.id": group_name(self._config, stage), "enable.auto.commit": False, "log_level": 0}
             self._observers.setdefault(stage, Consumer(client_settings(self._config) | settings))
@@ -331,23 +334,22 @@ class Admin:
         return lags
 
     @_patient
-    def members(self, stage: str) -> int:
-        groups = [group_name(self._config, stage)]
-        (answer,) = self._client.describe_consumer_groups(groups, request_timeout=TIMEOUT).values()
-        try:
-            return len(answer.result().members)
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                return 0
-            raise
+    def has_members(self, stage: str) -> bool:
+        """Whether a worker is in the stage's group."""
+        group = group_name(self._config, stage)
+        # A broker lists a group only once it has loaded it, which reading a commit waits for.
+        self._observer(stage).committed([TopicPartition(self._name(PHOTOS_EDITED.name), 0)], timeout=TIMEOUT)
+        listed = self._client.list_consumer_groups(request_timeout=TIMEOUT).result()
+        if listed.errors:
+            raise KafkaException(listed.errors[0])
+        idle = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
+        return any(found.group_id == group and found.state not in idle for found in listed.valid)
 
     @_patient
     def move(self, stage: str, offsets: Offsets) -> None:
         """Set a stage's offsets. It must have no running worker."""
-        places = [TopicPartition(self._name(topic), partition, at) for (topic, partition), at in offsets.items()]
-        asked = ConsumerGroupTopicPartitions(group_name(self._config, stage), places)
-        (answer,) = self._client.alter_consumer_group_offsets([asked], request_timeout=30).values()
-        _checked(answer.result().topic_partitions or [])
+        if places := [TopicPartition(self._name(topic), partition, at) for (topic, partition), at in offsets.items()]:
+            _checked(self._observer(stage).commit(offsets=places, asynchronous=False))
 
     @_patient
     def topic_id(self, topic: Topic) -> str | None:

@@ -105,7 +105,7 @@ def purge(services: Services) -> None:
     """Have Redis write its append-only file anew, which otherwise keeps every earlier value until it has doubled."""
     redis, keys = services.redis, services.keys
     deleted = redis.hget(keys.purge(), "deleted") or b"0"
-    _drain(services, (stage for stage in (*_IN_ORDER, "index") if services.admin.members(stage)))
+    _drain(services, (stage for stage in (*_IN_ORDER, "index") if services.admin.has_members(stage)))
     started, search = time.monotonic(), services.config.search
     for server in redis, *([services.search.redis] if search.enabled and search.redis else []):
         if refusal := server.rewrite_log():

@@ -105,7 +105,7 @@ def _saved(services: Services, file: sqlite3.Connection, key: str, read: Callabl
 def _check_stopped(services: Services) -> None:
     """A worker that was killed stays in its group for a session, so one that may be dead is waited for."""
     deadline = time.monotonic() + services.config.session_seconds + 2
-    while running := [stage for stage in STAGES if services.admin.members(stage)]:
+    while running := [stage for stage in STAGES if services.admin.has_members(stage)]:
         if time.monotonic() > deadline:
             raise InputError(f"Stop the API and the workers first: {', '.join(running)} still running.")
         time.sleep(0.5)

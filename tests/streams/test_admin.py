@@ -25,16 +25,20 @@ def test_every_admin_call_waits_out_a_broker_that_is_still_loading(services):
         (lambda: admin.topic_id(PHOTOS_EDITED), None),
         (lambda: admin.ensure_topics([PHOTOS_EDITED]), None),
         (lambda: admin.bounds([PHOTOS_EDITED.name]), ({place: 0}, {place: 0})),
-        (lambda: admin.members("covers"), 0),
-        (lambda: admin.move("covers", {place: 7}), None),
-        (lambda: admin.positions("covers", {place: 0}), {place: 7}),
+        (lambda: admin.has_members("covers"), False),
     ]:
         admin._client = NotReady(client, KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_LOAD_IN_PROGRESS)
         assert (call(), admin._client.codes) == (expected, [])
 
+    for call, expected in [(admin.move, None), (admin.positions, {place: 7})]:
+        observer = admin._observer("covers")
+        admin._observers["covers"] = NotReady(observer, KafkaError.NOT_COORDINATOR)
+        assert call("covers", {place: 7 if call == admin.move else 0}) == expected
+        admin._observers["covers"] = observer
+
     admin._client = NotReady(client, KafkaError.GROUP_AUTHORIZATION_FAILED)
     with pytest.raises(Unavailable, match="authorization"):
-        admin.members("covers")
+        admin.has_members("covers")
 
 
 def test_a_topic_is_read_to_its_end(services):

@@ -14,8 +14,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from shutterline import doctor
 from shutterline.settings import Settings, as_flags
 from shutterline.stack.servers import kafka_server, local_redis, local_server, redis_server, stack_server
-from streams.runtime.kafka import client_settings
+from streams.runtime.kafka import Admin, client_settings
 from streams.services import Services
+from streams.topics import Topic
 
 
 def listens_on(child):
@@ -62,10 +63,16 @@ def test_kafka_keeps_an_event_through_kill_9_and_an_upgrade_that_gives_it_a_pass
         producer = Producer(client)
         producer.produce("events", b"uploaded")
         assert producer.flush(60) == 0
+        Admin(Settings(kafka=server.address, partitions=1)).ensure_topics([Topic("edits", ())])
         assert producer.list_topics("misspelt", timeout=60).topics["misspelt"].error
         os.kill(server.pid, signal.SIGKILL)
     again, variables = stack_server("kafka", folder)
-    with again.running():
+    with again.running(), closing(Admin(Settings(**as_flags(variables)))) as restoring:
+        # What a restore asks first, while the broker is still loading its groups.
+        restoring.patience = 120
+        first, _ = restoring.bounds(["edits"])
+        restoring.move("covers", first)
+        assert not restoring.has_members("covers")
         assert (again.address, listens_on(again)) == (server.address, {"127.0.0.1"})
         consumer = Consumer(client_settings(Settings(**as_flags(variables))) | {"group.id": "reader"})
         consumer.assign([TopicPartition("events", 0, 0)])
