@@ -58,7 +58,8 @@ elif "worker" in sys.orig_argv:
 def service(make_settings, tmp_path_factory):
     folder = tmp_path_factory.mktemp("failures")
     (folder / "sitecustomize.py").write_text(SABOTAGE)
-    env = {"PYTHONPATH": str(folder), "STALL": str(folder / "stall")}
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    env = {"PYTHONPATH": path, "STALL": str(folder / "stall")}
     with local_server(redis_server, folder / "redis") as redis, local_server(kafka_server, folder / "kafka") as kafka:
         settings = make_settings(
             redis=redis.address, kafka=kafka.address, decode_seconds=2, stuck_seconds=6, session_seconds=6
