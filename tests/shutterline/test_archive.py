@@ -167,12 +167,13 @@ def test_each_bad_row_is_named_by_its_line_and_the_rest_go_on(site):
         ",bad,,,": "names none",
         "http://testserver/cat.jpg,bad,,,": "nothing else is fetched",
         "archive/cat.jpg,bad,first,,,": None,
+        "./archive/none.jpg,bad,,,": "No such file",
         "archive-2/coffee.jpg,bad,last,,": None,
     }
     text = "file,listing,id,votes,uploaded_at\n" + "\n".join(rows)
-    for summary in "16 refused, 2 added (1 read in place), 1 repeated", "16 refused, 2 unchanged, 1 repeated":
+    for summary in "17 refused, 2 added (1 read in place), 1 repeated", "17 refused, 2 unchanged, 1 repeated":
         sent, done = len(site.sent), site.upload(text, "--wait")
-        assert (done.exit_code, done.stderr.splitlines()[-1]) == (1, f"19 rows: {summary}.")
+        assert (done.exit_code, done.stderr.splitlines()[-1]) == (1, f"20 rows: {summary}.")
         for line, (fault, result) in enumerate(zip(rows.values(), done.lines, strict=True), 2):
             assert result["status"] == ("rejected" if fault else "ready")
             assert not fault or re.search(f"^Skipped line {line}: .*{fault}", done.stderr, re.MULTILINE)
@@ -207,7 +208,7 @@ def test_an_interrupted_import_goes_on_and_still_knows_its_earlier_rows(site, mo
         ("a.CSV", "\ufeffExport\n\nFile Name;Foto;Tags;Lat;Lon;Votes;Hidden;Date Taken;User;Note\n\n"
          "archive\\cat.jpg;7;a|b c;43,5 N;10,25;1.234;Y;03/02/2020;NULL;x\n"),
         ("a.txt", 'file\tfoto\ttags\tlat\tlon\tvotes\thidden\ttaken_at\tNote\n'
-         './archive-2/../archive/cat.jpg\t7\t{a,"b c"}\t43.5\t10.25\t1234.0\tt\t43864\t\\N\n'),
+         './archive-2/../archive/cat.jpg\t7.0\t{a,"b c"}\t43.5\t10.25\t1234.0\tt\t43864\t\\N\n'),
         ("a.jsonl", '{"file": "archive/cat.jpg", "foto": 7, "tags": ["a", "b c"], "lat": 43.5, "lon": 10.25, '
          '"votes": 1234, "hidden": true, "taken_at": "2020-02-03", "user": null, "Note": 1}\n'),
     ],

@@ -60,7 +60,9 @@ def id_of(row: Row, column: str) -> str | None:
     text = text_of(row, column)
     if text and re.fullmatch(r"\d[.,]\d+[Ee]\+\d+", text):
         raise InputError(f"line {row.line}: {column}: {text} has lost digits in a spreadsheet; keep the column as text")
-    return text.removesuffix(".0") if text and isinstance(row.values[column], float) else text
+    # pandas writes a column of whole numbers so when one is missing. A JSON string is meant as it is.
+    as_number = text and re.fullmatch(r"\d+\.0", text) and not (row.typed and isinstance(row.values[column], str))
+    return text[:-2] if text and as_number else text
 
 
 def _tags(row: Row) -> list[Any] | None:

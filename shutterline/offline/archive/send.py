@@ -27,6 +27,9 @@ CREATE INDEX IF NOT EXISTS by_id ON rows (id) WHERE signature IS NOT NULL;
 DELETE FROM rows WHERE outcome = 'refused';
 """
 _SELECT = "SELECT line, file, in_place, listing, id, outcome, status, reason FROM rows"
+# Only the first row with an ID has a signature, which is a digest of all that the row says.
+_FIRST = "WHERE id = ? AND signature IS NOT NULL"
+_NO_PHOTO = ("refused", "deleted")
 
 
 @dataclass(frozen=True)
@@ -81,24 +84,35 @@ class Import:
             batch = self._send_rows([self._unless_repeated(entry) for entry in taken])
             has_files = any(entry.row for entry in batch)
             for line in in_parallel(self._send_file, batch, self._jobs) if has_files else (one.line for one in batch):
-                self._database.execute(
-                    "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT (line) DO UPDATE "
-                    "SET outcome = excluded.outcome, status = excluded.status, reason = excluded.reason",
-                    line,
-                )
-                yield line
+                yield self._settle(line)
             self._bookmark.move(batch[-1].line.line)
 
     def wait(self) -> Iterator[tuple[Line, dict[str, Any]]]:
         """After `send`, each line again with its photo, once that has its final status."""
         for page in chunked(map(_line, self._database.execute(f"{_SELECT} ORDER BY line")), 1000):
-            ids = [line.id for line in page if line.id and line.outcome not in ("refused", "deleted")]
+            ids = [line.id for line in page if line.id and line.outcome not in _NO_PHOTO]
             photos = {photo["id"]: photo for photo in self._client.wait(ids)}
             for line in page:
                 photo = {} if line.outcome == "refused" else photos.get(line.id, {})
                 if photo and line.status == "pending":
                     line = line._replace(status=final_status(photo), reason=photo["reason"])
                 yield line, photo
+
+    def _settle(self, line: Line) -> Line:
+        """Store a row's result. One that repeats an earlier row fares as that did."""
+        if line.outcome == "repeated" and (first := self._first_with(line.id)):
+            outcome = first.outcome if first.outcome in _NO_PHOTO else line.outcome
+            line = line._replace(outcome=outcome, status=first.status, reason=first.reason)
+        self._database.execute(
+            "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT (line) DO UPDATE "
+            "SET outcome = excluded.outcome, status = excluded.status, reason = excluded.reason",
+            line,
+        )
+        return line
+
+    def _first_with(self, photo: str | None) -> Line | None:
+        found = self._database.execute(f"{_SELECT} {_FIRST}", [photo]).fetchone()
+        return _line(found) if found else None
 
     def _recall(self, row: Row) -> Row | Line:
         if row.line > self._bookmark.line:
@@ -135,9 +149,7 @@ class Import:
         if not entry.row:
             return entry
         line, signature = entry.line, blake3(entry.json).digest(8)
-        first = self._database.execute(
-            "SELECT line, signature FROM rows WHERE id = ? AND signature IS NOT NULL", [line.id]
-        ).fetchone()
+        first = self._database.execute(f"SELECT line, signature FROM rows {_FIRST}", [line.id]).fetchone()
         if not first:
             self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*line, signature))
             return entry
