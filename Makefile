@@ -12,7 +12,7 @@ demo: .venv/.installed
 install: .venv/.installed
 
 test: .venv/.developing
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -114,5 +114,5 @@ class Search(VisibleIndex):
         if among != "photos" and not count_vectors(self.index, among):
             return f"No {among} are indexed. Upload some with kind={'scene' if among == 'scenes' else 'iconic'}."
         if self.query.q and self._text_vector is None:
-            return "No caption, tag or category has all these words. The accurate model also searches the pixels."
+            return "No caption, tag or subject has all these words. The accurate model also searches the pixels."
         return "No photo matches."

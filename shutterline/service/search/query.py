@@ -63,7 +63,7 @@ class Query(PictureQuery):
     """Words or a stored photo. With neither, the best photos of the listing or category."""
 
     q: Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)] | None = None
-    """Words that captions, tags or categories must all have. The accurate model also matches them to the pixels."""
+    """Words that a photo's caption, tags, category and subject must hold. `accurate` also matches them to pixels."""
     photo: Id | None = None
 
 
