@@ -39,10 +39,10 @@ class Rules:
     def objection(self, photo: Candidate) -> str | None:
         """Why the photo does not belong among the covers, whatever its score."""
         judgement, suits = photo.judgement, self.mix.suits
-        if reason := self.bar(photo):
-            return reason
         if photo.score.is_logo:
             return "It looks like a logo or a text poster"
+        if reason := self.bar(photo):
+            return reason
         if photo.labels.isdisjoint(suits):
             return f"Its subject, '{photo.subject}', does not suit {self.mix.title}"
         asked_for = photo.bars or (judgement.category in suits and judgement.category not in CATEGORIES)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from processors.errors import InputError, explain
 from processors.images.crops import Frame
 from processors.record import Id, Record
+from processors.subjects import SUBJECTS
 from shutterline.api import photos as api
 from shutterline.api.access import Service
 from shutterline.api.bodies import picture_body
@@ -95,8 +96,8 @@ def follow_uploads(
 def photo_page(request: Request, id: Id, services: Service, key: Reader) -> Response:
     photo = photos.get_photo(services, id, key)
     about = listing_views(services, [photo.listing], key).get(photo.listing)
-    model = services.models.ranking().active
-    return render(request, "photo.html", photo=photo, about=about, labels=model.labels, subjects=model.subjects)
+    labels = services.models.ranking().active.labels
+    return render(request, "photo.html", photo=photo, about=about, labels=labels, subjects=SUBJECTS)
 
 
 class _PictureQuery(Frame):

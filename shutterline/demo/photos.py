@@ -1,4 +1,4 @@
-"""The demo's photos: those that scikit-image ships, or the user's own, with a few traps for the ranking among them.
+"""The demo's photos: those that scikit-image and scikit-learn ship, or the user's own, and a few traps for the ranking.
 
 Users, votes and positions are made up.
 """
@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
 from processors.errors import InputError
 from processors.images.decode import decode
@@ -22,7 +22,7 @@ from processors.images.headers import Rejected
 from shutterline.offline.files import read_file
 from shutterline.offline.upload import listings_of
 
-CAFE, WALKS, SHOP = "corner-cafe", "old-town-walks", "gift-shop"
+CAFE, PALACE, BIKES, SHOP = "corner-cafe", "summer-palace", "moto-works", "gift-shop"
 
 _CAPTIONS = {
     "coffee.png": "Espresso on a red saucer",
@@ -30,18 +30,20 @@ _CAPTIONS = {
     "astronaut.png": "Astronaut in an orange suit",
     "rocket.jpg": "Rocket on the launch pad",
     "camera.png": "Photographer with a tripod",
-    "hubble_deep_field.jpg": "Deep field of galaxies",
-    "clock_motion.png": "Wall clock, shaken",
+    "motorcycle_left.png": "Red motorcycle in a workshop",
     "page.png": "Printed page",
+    "china.jpg": "Tower above the lake",
+    "flower.jpg": "Orange dahlia",
 }
-# Each spot's photo, its place, and the users who stopped there.
+_FROM_SKLEARN = ("china.jpg", "flower.jpg")
+# Each spot's photo, its listing, its place, and the users who stopped there.
 _SPOTS = (
-    ("camera.png", 43.72353, 10.39650, (1, 2, 3, 4, 5)),
-    ("coffee.png", 43.72078, 10.40062, (1, 2, 3, 6)),
-    ("rocket.jpg", 43.71941, 10.39375, (2, 3, 4, 6)),
-    ("chelsea.png", 43.71666, 10.40337, (2, 3, 5)),
-    ("astronaut.png", 43.71529, 10.39787, (4, 5, 6)),
-    ("hubble_deep_field.jpg", 43.72215, 10.40749, (3, 4, 6)),
+    ("china.jpg", PALACE, 43.72353, 10.39650, (1, 2, 3, 4, 5)),
+    ("coffee.png", "harbour-coffee", 43.72078, 10.40062, (1, 2, 3, 6)),
+    ("rocket.jpg", "launch-site", 43.71941, 10.39375, (2, 3, 4, 6)),
+    ("chelsea.png", "whiskers", 43.71666, 10.40337, (2, 3, 5)),
+    ("motorcycle_left.png", BIKES, 43.71529, 10.39787, (4, 5, 6)),
+    ("flower.jpg", "bloom", 43.72215, 10.40749, (3, 4, 6)),
 )
 
 
@@ -56,11 +58,12 @@ class Upload:
 
 @cache
 def _bundled(file: str) -> Image.Image:
-    # Found without importing scikit-image, which would load SciPy for nothing.
-    package = find_spec("skimage")
+    # Found without importing the package, which would load SciPy for nothing.
+    name, folder = ("sklearn", "datasets/images") if file in _FROM_SKLEARN else ("skimage", "data")
+    package = find_spec(name)
     if not (package and package.origin):
-        raise InputError("The demo's photos come with scikit-image. Install it beside Shutterline.")
-    return decode((Path(package.origin).parent / "data" / file).read_bytes(), long_side=1024).image
+        raise InputError("The demo's photos come with scikit-image and scikit-learn. Install them beside Shutterline.")
+    return decode((Path(package.origin).parent / folder / file).read_bytes(), long_side=1024).image
 
 
 def _upload(listing: str, caption: str, image: Image.Image, votes: int = 0, **fields: Any) -> Upload:
@@ -91,23 +94,34 @@ def traps(listing: str, photo: Image.Image, other: Image.Image) -> Iterator[Uplo
     yield _upload(listing, "A dark copy", ImageEnhance.Brightness(photo).enhance(0.25), 2)
 
 
+def _meme(photo: Image.Image, text: str) -> Image.Image:
+    meme, font = photo.copy(), ImageFont.load_default(photo.width // 8)
+    place = photo.width / 2, photo.height * 0.86
+    ImageDraw.Draw(meme).text(place, text, "white", font, "mm", stroke_width=3, stroke_fill="black")
+    return meme
+
+
 def showcase() -> Iterator[Upload]:
-    """The listing whose covers the demo prints."""
-    votes = {"clock_motion.png": 12, "page.png": 7}
-    for file, caption in _CAPTIONS.items():
-        yield _upload(CAFE, caption, _bundled(file), votes.get(file, 0))
-    yield from traps(CAFE, _bundled("coffee.png"), _bundled("coins.png"))
+    """The listings whose covers the demo prints. Each has intruders, with more votes than its own photos."""
+    for listing, votes in (
+        (CAFE, {"coffee.png": 0, "astronaut.png": 95, "chelsea.png": 60, "page.png": 7}),
+        (PALACE, {"china.jpg": 0, "coffee.png": 40, "camera.png": 25}),
+    ):
+        for file, count in votes.items():
+            yield _upload(listing, _CAPTIONS[file], _bundled(file), count)
+    yield _upload(CAFE, "A complaint", _meme(ImageOps.mirror(_bundled("coffee.png")), "NEVER AGAIN"), 130)
+    yield from traps(CAFE, _bundled("coffee.png"), _bundled("coffee.png"))
 
 
 def extras() -> Iterator[Upload]:
     """Photos with users and positions for the map, products for search, and a file that is cut off."""
     dice = random.Random(1)
-    for file, latitude, longitude, users in _SPOTS:
+    for file, listing, latitude, longitude, users in _SPOTS:
         photo = _bundled(file)
         for user in users:
             left, top, right, bottom = (dice.uniform(0, 0.16) * side for side in photo.size * 2)
             view = photo.crop((left, top, photo.width - right, photo.height - bottom))
-            yield _upload(WALKS, _CAPTIONS[file], view, user=f"walker-{user}", lat=latitude, lon=longitude)
+            yield _upload(listing, _CAPTIONS[file], view, user=f"walker-{user}", lat=latitude, lon=longitude)
     for product, category, file, box in (
         ("Espresso cup", "tableware", "coffee.png", (70, 0, 490, 400)),
         ("Cat cushion", "cushions", "chelsea.png", (90, 0, 390, 300)),

@@ -10,7 +10,7 @@ import tenacity
 from processors.errors import Unavailable
 from processors.images.decode import Rejected
 from shutterline.client import ApiError, Client
-from shutterline.demo.photos import CAFE, SHOP, WALKS, Upload
+from shutterline.demo.photos import BIKES, CAFE, PALACE, SHOP, Upload
 from shutterline.offline.files import in_parallel, read_file
 from shutterline.output import note, track
 from shutterline.settings import Settings
@@ -21,7 +21,7 @@ from streams.topics import PHOTOS_UPLOADED, Message
 def listings() -> dict[str, dict[str, Any]]:
     """Made up: the businesses that the photos belong to, and some events for the review queue."""
 
-    def business(name: str, kind: str, number: int) -> dict[str, Any]:
+    def business(name: str, kind: str | None, number: int) -> dict[str, Any]:
         contact = {"address": f"{number} Market Street", "phone": f"555-01{number}", "hours": "Daily, 9 to 6"}
         return {"name": name, "business_type": kind, "creator_role": "owner"} | contact
 
@@ -33,8 +33,13 @@ def listings() -> dict[str, dict[str, Any]]:
         CAFE: business("Corner Cafe", "coffee_shop", 12),
         "party-shop": business("Party Time Costume Hire", "shop", 40),
         "night-market": {"name": "Harbour Night Market", "business_type": "market"},
-        SHOP: business("Old Town Gifts", "shop", 42),
-        WALKS: business("Old Town Guides", "tours", 17),
+        SHOP: business("Old Town Gifts", None, 42),
+        PALACE: business("Summer Palace", "Palace", 17),
+        BIKES: business("Moto Works", "motorcycle_dealer", 23),
+        "harbour-coffee": business("Harbour Coffee", "Coffee & Tea", 31),
+        "launch-site": business("Launch Site", "Landmark", 50),
+        "whiskers": business("Whiskers", "Pet Shop", 35),
+        "bloom": business("Bloom", None, 37),
         "launch-party": event("Rooftop Summer Launch Party", "One night only. Doors at 8 pm, RSVP required.", 9)
         | {"creator_role": "community manager"},
         "jazz-festival": event("12th Annual Riverside Jazz Festival", "Three stages, and tickets at the gate.", 30),
