@@ -11,12 +11,15 @@ from pathlib import Path
 import click
 import numpy as np
 from PIL import Image, ImageOps
+from scipy.io import loadmat
 
 from models.bundle import load_bundle
 from models.evaluation.statistics import auc, estimate, rank_correlation, share
-from models.recipes import sources
+from models.recipes import gaze, sources
+from models.recipes.cache import Array
 from models.runtime import Model
 from models.training.spoil import SPOILERS, resaved
+from processors.attention import Attention, best_window
 from processors.images.decode import decode
 from processors.judgement import Judgement
 from shutterline.offline.files import in_parallel
@@ -57,6 +60,8 @@ class Card:
         self.show_share(
             "Category of listing photos", [j.category == c for j, c in zip(judged, labels.values(), strict=True)]
         )
+        pairs = zip(judged, labels.values(), strict=True)
+        self.show_share("Inside or outside", [j.category == c for j, c in pairs if c in ("inside", "outside")])
         self.show_share("Listing photos taken for logos", [j.logo >= 0.5 for j in judged])
 
         files, rng = self.sample(list(labels)), np.random.default_rng(0)
@@ -83,12 +88,12 @@ class Card:
 
     def held_out(self, corpus: Path) -> None:
         def unseen(source: str) -> list[Judgement]:
-            files = [file for file in (corpus / source).iterdir() if sources.validation(f"{source}/{file.name}")]
+            files = [file for file in (corpus / source).glob("*.*g") if sources.validation(f"{source}/{file.name}")]
             return self.judge(self.sample(files))
 
         self.show_share("Category of held-out food", [j.category == "food" for j in unseen("dishes")])
         self.show_share("Held-out logos caught", [j.logo >= 0.5 for j in unseen("logos")])
-        self.show_share("OSIE photos taken for logos", [j.logo >= 0.5 for j in unseen(sources.HELD_OUT)])
+        self.show_share("OSIE photos taken for logos", [j.logo >= 0.5 for j in unseen(sources.GAZE)])
         for title, food in ("dishes", True), ("other photos", False):
             rated = {corpus / name: r for name, r in sources.ratings().items() if name.startswith("dishes/") == food}
             files = self.sample(list(rated))
@@ -100,6 +105,32 @@ class Card:
             print(
                 f"  AUC of 5 or more against 3 or less {estimate(auc, quality[clear], truth[clear] >= 5)}", flush=True
             )
+
+    def crops(self, title: str, looks: dict[Path, Array]) -> None:
+        """The share of eye fixations, given as x and y from 0 to 1, that fall inside a crop."""
+        files = self.sample(list(looks))
+        maps = [Attention.unpack(str(judgement.attention)) for judgement in self.judge(files)]
+        for name, frame in ("3:1", 3), ("9:16", 9 / 16):
+            held = []
+            for file, attention in zip(files, maps, strict=True):
+                shape = np.divide(*Image.open(file).size)
+                axis, length = int(frame > shape), min(frame / shape, shape / frame)
+                chosen = best_window((attention.columns, attention.rows)[axis], length)[0]
+                offsets = looks[file][:, axis, None] - np.r_[(1 - length) / 2, chosen, np.linspace(0, 1 - length, 101)]
+                shares = ((offsets >= 0) & (offsets <= length)).mean(0)
+                held.append((*shares[:2], shares.max()))
+            centre, model, best = np.mean(held, 0)
+            print(
+                f"{title} ({len(files)}) at {name}: centre {centre:.3f}, model {model:.3f}, best {best:.3f}", flush=True
+            )
+
+    def attention(self, corpus: Path) -> None:
+        self.crops("OSIE", {corpus / name: rows for name, rows in list(gaze.fixations(corpus).items())[gaze.TRAINED :]})
+        folder, looks = corpus / "heldout" / "gaze", {}
+        viewers = loadmat(folder / "fixations.mat", simplify_cells=True)["fixations"]
+        for file, rows in zip(sorted(folder.glob("*.jpg")), viewers, strict=True):
+            looks[file] = np.vstack([each for each in rows if each.size])[:, [1, 0]] / Image.open(file).size
+        self.crops("Scenes", looks)
 
     def biq(self, corpus: Path) -> None:
         scores = {corpus / name: score for name, score in sources.opinion_scores(corpus, "Test").items()}
@@ -124,6 +155,8 @@ def main(data: Path, model: str, corpus: Path | None, sample: int) -> None:
     if corpus:
         card.held_out(corpus)
         card.biq(corpus)
+        if card.model.bundle.manifest.subjects:
+            card.attention(corpus)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,6 @@ def analysed(
     photo, listing="cafe", *, model, quality=0.5, category="food", logo=0.0, vector=None, size=(1200, 900), **upload
 ):
     """A `PhotoAnalysed` with made-up signals, for tests of what follows analysis. Keywords go to the upload."""
-    from models.bundle import SHIPPED, read_manifest
     from processors.images.facts import Facts
     from processors.images.fingerprint import fingerprint
     from processors.judgement import Judgement, pack_embedding
@@ -84,7 +83,7 @@ def analysed(
     heads = dict.fromkeys(("quality", "technical", "appeal", "camera"), quality)
     # Without `subjects`, the category stands for one of its own. With `{}`, the model is one that knows none.
     usual = {"inside": "dining room", "outside": "storefront"}.get(category, category)
-    subjects = upload.pop("subjects", {usual: 1} if read_manifest(SHIPPED / "fast").subjects else {})
+    subjects = upload.pop("subjects", {usual: 1})
     heads |= {"subjects": tuple(subjects.items()), "category_probability": upload.pop("category_probability", 1)}
     heads |= {flag: upload.pop(flag, 0 if subjects else None) for flag in ("people", "overlay")}
     embedding = pack_embedding(random.normal(size=256) if vector is None else np.asarray(vector, dtype=float))

@@ -2,106 +2,106 @@
 
 import hashlib
 import io
-from functools import partial
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import torch
 
 from models.bundle import MANIFEST, check_vacant, write_bundle
-from models.evaluation.statistics import estimate, rank_correlation
-from models.manifest import Logistic, Manifest
-from models.recipes import prompts, sources, views
+from models.manifest import FORMAT, Logistic, Manifest
+from models.recipes import gaze, prompts, sources, student, views
+from models.recipes.cache import Array
 from models.recipes.calibration import calibrate_bundle
-from models.recipes.frozen import cache_frozen
-from models.recipes.opinions import Array, camera_labels, fit_heads
-from models.recipes.steadying import saved_again, steady_scores
-from models.recipes.student import Views, make_lessons, train_heads
+from models.recipes.embedding import fit_embedding
+from models.recipes.frozen import Features, cache_frozen
+from models.recipes.opinions import fit_heads, stated_unless_doubtful
 from models.recipes.teacher import teacher_features, text_features
-from models.recipes.whitening import fit_embedding
 from models.training import accurate, network
 from models.training.export import export_network
-from models.training.siglip import REVISION
+from models.training.siglip import REVISION, WIDTH
 from processors.cores import usable_cores
 from processors.errors import InputError
 from processors.judgement import CATEGORIES
 from processors.scoring import histogram_entropy
+from processors.subjects import SUBJECTS
 
-MIX = Logistic(technical=0.38, appeal=0.57, camera=0.05)
+MIXES = {
+    "accurate": Logistic(technical=0.38, appeal=0.57, camera=0.05),
+    # The student learns technical quality more fully than appeal, which would otherwise be drowned.
+    "fast": Logistic(technical=0.3, appeal=0.65, camera=0.05),
+}
+STIFFNESS = {"accurate": 3, "fast": 0.3}  # The student is steadied by its own loss.
 
 
 class Teaching:
     """What both bundles are made from."""
 
-    def __init__(self, corpus: Path, work: Path) -> None:
+    def __init__(self, corpus: Path, work: Path, stiffness: float) -> None:
         self.corpus, self.work = corpus, work
-        self.files = sources.files(corpus)
-        self.opinions, self.cameras = sources.opinion_scores(corpus), camera_labels(corpus)
-        self.features = self.look(sources.teacher_views(self.files))
-        texts = text_features(list(chain(*prompts.APPEAL, *prompts.CATEGORY.values())))
-        self.weights = fit_heads(corpus, self.features, texts, self.opinions)
-        self.heads = accurate.AccurateHeads(self.weights)
+        self.photos = sources.files(corpus)
+        self.opinions, self.cameras = sources.opinion_scores(corpus), sources.camera_labels(corpus)
+        self.looks = dict(list(gaze.fixations(corpus).items())[: gaze.TRAINED])
+        self.features = self.look("siglip", sources.teacher_views(self.photos))
+        texts = text_features(list(chain(*prompts.APPEAL, *prompts.SUBJECTS.values())))
+        self.heads = fit_heads(self.features, texts, self.opinions, self.cameras, stiffness)
+        self.held_out = [name for name in self.features if sources.validation(name)]
+        self.held_out_features = torch.from_numpy(np.stack([self.features[name] for name in self.held_out])).float()
 
-    def look(self, names: list[str]) -> dict[str, Array]:
-        return teacher_features(names, partial(views.pixels, self.corpus), self.work / "teacher", usable_cores())
+    def look(self, output: str, names: list[str]) -> dict[str, Array]:
+        return teacher_features(output, self.corpus, names, self.work, usable_cores())
 
-    @torch.no_grad()
-    def scores(self, features: dict[str, Array]) -> dict[str, Array]:
-        scores, _ = self.heads(torch.from_numpy(np.stack(list(features.values()))).float())
-        return dict(zip(features, scores.numpy(), strict=True))
+    def manifest(self, name: str, scores: Mapping[str, Array], **fields: Any) -> Manifest:
+        """`scores` are the bundle's own, of the held-out views."""
+        subjects = self.heads.name_subjects(self.held_out_features).softmax(1)
+        logos = dict(zip(self.held_out, stated_unless_doubtful(subjects, self.held_out)[:, 0].tolist(), strict=True))
+        entropy = {view: histogram_entropy(views.picture(self.corpus, view)) for view in self.held_out}
+        calibration = calibrate_bundle(MIXES[name], scores, entropy, logos, self.opinions, self.cameras)
+        shared = {"format": FORMAT, "input_size": views.SIZE, "fit": "whole", "labels": CATEGORIES}
+        return Manifest(name=name, subjects=tuple(SUBJECTS), calibration=calibration, **shared, **fields)
 
 
 def build_accurate(teaching: Teaching, out: Path) -> None:
-    scores = teaching.scores({name: row for name, row in teaching.features.items() if sources.validation(name)})
-    entropy = {name: histogram_entropy(views.picture(teaching.corpus, name)) for name in scores}
-    heads = io.BytesIO()
-    np.savez(heads, allow_pickle=False, **teaching.weights)
-    manifest = Manifest(
-        name="accurate",
-        description="SigLIP base with linear heads.",
+    heads, saved = teaching.heads, io.BytesIO()
+    maps = torch.from_numpy(np.stack(list(teaching.look("siglip-maps", list(teaching.looks)).values()))).float()
+    gaze.train_attention(heads.attention, maps, list(teaching.looks.values()))
+    np.savez(saved, allow_pickle=False, **{name: values.numpy() for name, values in heads.state_dict().items()})
+    manifest = teaching.manifest(
+        "accurate",
+        dict(zip(teaching.held_out, heads.scores(teaching.held_out_features).numpy(), strict=True)),
+        description="SigLIP base with small heads.",
         architecture="siglip",
-        input_size=views.SIZE,
-        fit="whole",
-        labels=CATEGORIES,
-        calibration=calibrate_bundle(MIX, scores, entropy, teaching.opinions, teaching.cameras),
-        embedding_size=accurate.EMBEDDING,
+        embedding_size=WIDTH,
         duplicate_similarity=0.95,
         subject_similarity=0.83,
         text_tower=True,
-        weights=hashlib.sha256(REVISION.encode() + heads.getvalue()).hexdigest(),
+        weights=hashlib.sha256(REVISION.encode() + saved.getvalue()).hexdigest(),
     )
     out.mkdir(parents=True, exist_ok=True)
-    (out / accurate.HEADS).write_bytes(heads.getvalue())
+    (out / accurate.HEADS).write_bytes(saved.getvalue())
     (out / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-    test = sources.opinion_scores(teaching.corpus, "Test")
-    technical = np.array([row[0] for row in teaching.scores(teaching.look(list(test))).values()])
-    truth = np.array(list(test.values()))
-    for subset in "ss", "ss01", "ss02", "ss03":
-        rows = np.array([f"/{subset}" in name for name in test])
-        print(f"BIQ2021's test split, {subset}*: {estimate(rank_correlation, technical[rows], truth[rows])}")
 
 
 def build_fast(teaching: Teaching, out: Path) -> None:
-    cache_frozen(teaching.corpus, teaching.files, teaching.work / "frozen", usable_cores())
-    seen = Views(teaching.work / "frozen")
-    heads = train_heads(seen, make_lessons(teaching.files, teaching.features, teaching.heads, teaching.opinions))
-    photos = [f for f in teaching.files if not sources.validation(f) and not sources.SOURCES[sources.source_of(f)].logo]
-    steady_scores(heads, saved_again(heads, teaching.corpus, photos[:1200]))
-    fit_embedding(heads, seen)
-    held_out = [name for name in seen.names if sources.validation(name)]
-    scores = dict(zip(held_out, seen.run(heads, held_out)[0], strict=True))
-    entropy = dict(zip(seen.names, seen.entropy, strict=True))
-    manifest = Manifest(
-        name="fast",
+    cache_frozen(teaching.corpus, teaching.photos, teaching.work / "frozen", usable_cores())
+    features = Features(teaching.work / "frozen")
+    lessons = student.Lessons(teaching.photos, teaching.features, teaching.heads, teaching.opinions)
+    heads = student.new_heads(features, lessons)
+    student.train_scores(heads, features, lessons)
+    student.train_content(heads, features, lessons)
+    maps = features.run(network.attended, list(teaching.looks))
+    gaze.train_attention(heads.content.attention, maps, list(teaching.looks.values()))
+    sharp = [file for file in lessons.files if teaching.photos[file] and sources.source_of(file).kind == "photo"]
+    fit_embedding(heads, features, sharp)
+    scores = features.run(lambda frozen: heads(frozen)[0], teaching.held_out).numpy()
+    manifest = teaching.manifest(
+        "fast",
+        dict(zip(teaching.held_out, scores, strict=True)),
         description="MobileNetV3-Large with heads distilled from SigLIP.",
         architecture="mobilenet",
-        input_size=views.SIZE,
-        fit="crop",
-        labels=CATEGORIES,
-        calibration=calibrate_bundle(MIX, scores, entropy, teaching.opinions, teaching.cameras),
         embedding_size=network.EMBEDDING,
         duplicate_similarity=0.72,
         subject_similarity=0.4,
@@ -112,13 +112,13 @@ def build_fast(teaching: Teaching, out: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Choice(["fast", "accurate"]))
 @click.argument("corpus", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--work", required=True, type=click.Path(path_type=Path), help="Keeps features (7 GB) between runs.")
+@click.option("--work", required=True, type=click.Path(path_type=Path), help="Keeps features (6 GB) between runs.")
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the result.")
 def main(bundle: str, corpus: Path, work: Path, out: Path) -> None:
     torch.set_num_threads(1)  # Each core takes its own photos, which is faster than sharing each one.
     try:
         check_vacant(out)
-        (build_fast if bundle == "fast" else build_accurate)(Teaching(corpus, work), out)
+        (build_fast if bundle == "fast" else build_accurate)(Teaching(corpus, work, STIFFNESS[bundle]), out)
     except InputError as error:
         raise click.ClickException(str(error)) from error
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from models.manifest import Calibration, Logistic
-from models.recipes.opinions import Array
-from models.recipes.sources import SOURCES, ratings, source_of, validation
+from models.recipes.cache import Array
+from models.recipes.sources import ratings
 from models.training.calibrate import calibrate
 from processors.scoring import LogoClassifier
 
@@ -18,20 +18,20 @@ def calibrate_bundle(
     mix: Logistic,
     scores: Mapping[str, Array],
     entropy: Mapping[str, float],
+    logos: Mapping[str, float],
     opinions: Mapping[str, float],
     cameras: Mapping[str, bool],
 ) -> Calibration:
     def fitted(blend: Logistic, good: Mapping[str, bool]) -> Logistic:
-        names = [name for name in good if name in scores and validation(name)]
+        names = [name for name in good if name in scores]
         return calibrate(blend, [scores[name] for name in names], [good[name] for name in names])
 
     median = np.median(list(opinions.values()))
     liked = {name: rating >= GOOD_RATING for name, rating in ratings().items()}
-    names = [name for name in scores if name in entropy and validation(name)]
-    is_logo = [SOURCES[source_of(name)].logo for name in names]
+    names = [name for name in scores if np.isfinite(logos[name])]
     # Logos are rare here. Weighting them up trades a few false alarms for many more caught.
     logo = LogisticRegression(class_weight={True: 3, False: 1})
-    logo.fit([(scores[name][3], entropy[name]) for name in names], is_logo)
+    logo.fit([(scores[name][3], entropy[name]) for name in names], [logos[name] == 1 for name in names])
     (cnn, by_entropy), offset = logo.coef_[0].round(4), logo.intercept_[0].round(4)
     return Calibration(
         quality=fitted(mix, liked),

@@ -1,29 +1,28 @@
-"""The frozen trunk's view of every training picture, computed once and kept on disk."""
+"""The frozen trunk's features of every view, computed once."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import timm
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
-from models.recipes.shards import chunks, save_shard
+from models.recipes.cache import Rows, fill_cache, read_cache, read_column
 from models.recipes.sources import student_views
-from models.recipes.views import SIZE, picture
+from models.recipes.views import SIZE, picture, pixels
 from models.runtime import open_session
 from models.training.export import pool_globally
 from models.training.network import BACKBONE, Frozen, Trunk
 from models.training.onnx_export import to_onnx
-from processors.images.decode import model_input
 from processors.scoring import histogram_entropy
 
-SHARD = 500
+BYTE = torch.float8_e4m3fn  # In 16 bits, the feature maps would not fit in memory.
 
 
+@cache
 def trunk_session() -> Any:
     """ONNX Runtime is the faster on a CPU, and it is what serves."""
     trunk = Trunk(timm.create_model(BACKBONE, pretrained=True))
@@ -32,39 +31,53 @@ def trunk_session() -> Any:
     return open_session(model.SerializeToString())
 
 
-def cache_frozen(corpus: Path, files: Sequence[str], cache: Path, threads: int = 1) -> None:
-    cache.mkdir(parents=True, exist_ok=True)
-    done = {name for path in cache.glob("*.npz") for name in np.load(path)["names"].tolist()}
-    if not (missing := [file for file in files if file not in done]):
-        return
-    session = trunk_session()
+def _stored(values: Tensor) -> Any:
+    if values.ndim == 1:
+        return values.half().numpy()
+    return values.permute(1, 2, 0).contiguous().clamp(-448, 448).to(BYTE).view(torch.uint8).numpy()
 
-    def look(file: str) -> list[tuple[Any, ...]]:
-        decoded, rows = picture(corpus, file), []
-        for name in student_views(file):
-            image = picture(corpus, name, decoded)
-            outputs = session.run(None, {"image": model_input(image, SIZE, "crop")[None]})
-            rows.append((name, histogram_entropy(image), *(output[0].astype(np.float16) for output in outputs)))
+
+def cache_frozen(corpus: Path, photos: dict[str, bool], folder: Path, threads: int) -> None:
+    def look(files: list[str]) -> Rows:
+        plain, rows = picture(corpus, files[0]), []
+        for name in student_views(files[0], photos[files[0]]):
+            image = picture(corpus, name, plain) if "#" in name else plain
+            outputs = trunk_session().run(None, {"image": pixels(image)[None]})
+            row = {
+                field: _stored(torch.from_numpy(each[0])) for field, each in zip(Frozen._fields, outputs, strict=True)
+            }
+            rows.append(row | {"name": name, "entropy": histogram_entropy(image)})
         return rows
 
-    with ThreadPoolExecutor(threads) as pool:
-        for number, shard in enumerate(chunks(missing, SHARD)):
-            columns = zip(*chain.from_iterable(pool.map(look, shard)), strict=True)
-            save_shard(cache, dict(zip(("names", "entropy", *Frozen._fields), columns, strict=True)))
-            print(f"The trunk has seen {number * SHARD + len(shard)} of {len(missing)} photos", flush=True)
+    def start() -> Callable[[list[str]], Rows]:
+        trunk_session()
+        return look
+
+    fill_cache(folder, list(photos), start, 1, threads)
 
 
-def load_frozen(cache: Path, field: str) -> NDArray[Any]:
-    return np.concatenate([np.load(path)[field] for path in sorted(cache.glob("*.npz"))])
+class Features:
+    """The whole cache, in memory."""
 
+    def __init__(self, folder: Path) -> None:
+        self.entropy = {name: float(bits) for name, bits in read_cache(folder, "entropy").items()}
+        self.row = {name: row for row, name in enumerate(self.entropy)}
+        self._columns = [self._load(folder, field) for field in Frozen._fields]
 
-def load_maps(cache: Path, field: str, count: int) -> torch.Tensor:
-    """Feature maps as a CPU trains on them fastest: in bfloat16, channels last. They are too large to copy twice."""
-    maps, filled = None, 0
-    for path in sorted(cache.glob("*.npz")):
-        shard = torch.from_numpy(np.load(path)[field]).permute(0, 2, 3, 1)
-        maps = torch.empty(count, *shard.shape[1:], dtype=torch.bfloat16) if maps is None else maps
-        maps[filled : filled + len(shard)] = shard
-        filled += len(shard)
-    assert maps is not None
-    return maps
+    def _load(self, folder: Path, field: str) -> Tensor:
+        first = next(read_column(folder, field))
+        whole, filled = np.empty((len(self.row), *first.shape[1:]), first.dtype), 0
+        for shard in read_column(folder, field):  # Too large to hold twice, as joining them would.
+            whole[filled : filled + len(shard)] = shard
+            filled += len(shard)
+        return torch.from_numpy(whole)
+
+    def take(self, names: Sequence[str], maps: torch.dtype = torch.float32) -> Frozen:
+        rows = torch.tensor([self.row[name] for name in names])
+        middle, late, *vectors = (column.index_select(0, rows) for column in self._columns)
+        middle, late = (each.view(BYTE).to(maps).permute(0, 3, 1, 2) for each in (middle, late))
+        return Frozen(middle, late, *map(Tensor.float, vectors))
+
+    @torch.no_grad()
+    def run(self, network: Callable[[Frozen], Tensor], names: Sequence[str]) -> Tensor:
+        return torch.cat([network(self.take(names[at : at + 128])) for at in range(0, len(names), 128)])

@@ -1,105 +1,167 @@
-"""The public photos behind the shipped bundles, and which views of them each network sees."""
+"""The public photos behind the shipped bundles, and which views of them each network sees.
+
+A view is one training picture, named `FOLDER/FILE` or `FOLDER/FILE#VARIANT`.
+"""
 
 import csv
+import zlib
 from dataclasses import dataclass
 from functools import cache
+from math import nan
 from pathlib import Path
 
-from models.recipes.views import DRAWN, seed_of
 from models.training.spoil import SPOILERS
 from processors.errors import InputError
+from processors.subjects import SUBJECTS
 
-BIQ = "biq2021"
-HELD_OUT = "osie"  # Never trained on. Recipes are chosen by agreement with the teacher on it.
+BIQ, CAMERAS, GAZE = "biq2021/Images", "camera-class", "osie"
+DRAWN = "drawn"  # A source with no files: posters drawn from their name.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+
+# Whether each kind of picture is a logo, and whether it has text laid over it. NaN is either.
+KINDS = dict.fromkeys(("photo", "small", "paper"), (0.0, 0.0))
+KINDS |= {"screen": (0, nan), "meme": (nan, 1), "poster": (1, 1), "logo": (1, nan)}
 
 
 @dataclass(frozen=True)
 class Source:
-    category: str | None = None
-    """The label of all its photos, where they share one. The teacher labels the rest."""
-    logo: bool = False
-    parts: int = 0
-    """Extra crops of each photo, for kinds that are scarce."""
+    """A row of sources.csv."""
+
+    photos: int
+    taught: int
+    """How many of them the teacher sees. The rest are known only by `subjects`."""
+    kind: str
+    """A key of `KINDS`. Small photos are too blurred to teach quality."""
+    parts: int
+    """Extra crops of each photo, for what is scarce."""
+    subjects: tuple[str, ...]
+    """What nearly all its photos show, if that is known."""
+
+    @property
+    def photographs(self) -> bool:
+        return self.kind in ("photo", "small")
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
 
 
 SOURCES = {
-    BIQ: Source(),
-    HELD_OUT: Source(),
-    "camera-class": Source("food"),
-    "not-hot-dog": Source(),
-    "dishes": Source("food"),
-    "foodish": Source("food"),
-    "drinks": Source("drink", parts=1),
-    "opendrinks": Source("drink"),
-    "facades": Source("outside", parts=1),
-    "more-facades": Source("outside", parts=1),
-    "interiors": Source("inside", parts=6),
-    "houses": Source(),
-    "indoor-outdoor": Source(parts=1),
-    "menus": Source("menu", parts=1),
-    "imagenet": Source(),
-    "nips2017": Source(),
-    "bsds500": Source(),
-    "logos": Source("other", logo=True),
-    "posters": Source("other", logo=True),
-    DRAWN: Source("other", logo=True),
+    row["folder"]: Source(
+        int(row["photos"]),
+        int(row["taught"]),
+        row["kind"],
+        int(row["parts"]),
+        (*filter(None, row["subjects"].split("|")),),
+    )
+    for row in read_rows(Path(__file__).with_name("sources.csv"))
 }
 
 
-def source_of(name: str) -> str:
-    return name.partition("/")[0]
+def seed_of(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def file_of(name: str) -> str:
+    return name.partition("#")[0]
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def source_of(name: str) -> Source:
+    return SOURCES[folder_of(name)]
+
+
+def stated(name: str) -> tuple[float, float]:
+    """Whether a view is a logo, and whether it has text laid over it, by its source and variant."""
+    return (nan, 1) if name.endswith("#caption") else KINDS[source_of(name).kind]
+
+
+def expected(name: str) -> list[bool]:
+    """For each subject, whether the view's source leads one to expect it."""
+    known = source_of(name).subjects
+    return [subject in known or not known for subject in SUBJECTS]
 
 
 def opinion_scores(corpus: Path, split: str = "Train") -> dict[str, float]:
-    """BIQ2021's mean opinion scores, for the photos that are present."""
-    with (corpus / BIQ / f"{split} (Images and MOS).csv").open(encoding="utf-8-sig") as file:
-        scores = {f"{BIQ}/Images/{row['Image Name']}": float(row["MOS"]) for row in csv.DictReader(file)}
+    """BIQ2021's mean opinion scores."""
+    rows = read_rows((corpus / BIQ).with_name(f"{split} (Images and MOS).csv"))
+    scores = {f"{BIQ}/{row['Image Name']}": float(row["MOS"]) for row in rows}
     return {name: score for name, score in scores.items() if (corpus / name).is_file()}
+
+
+def camera_labels(corpus: Path) -> dict[str, bool]:
+    """Whether a DSLR or a mirrorless camera took each photo of the training split."""
+    rows = read_rows(corpus / CAMERAS / "labels.csv")
+    return {f"{CAMERAS}/{row['file']}": row["camera_class"] != "phone" for row in rows if row["split"] == "train"}
 
 
 @cache
 def ratings() -> dict[str, int]:
     """Model-labelled ratings from 1 to 9 of 612 photos. They choose prompts and calibrate; nothing trains on them."""
-    with Path(__file__).with_name("ratings.csv").open(encoding="utf-8") as file:
-        return {row["file"]: int(row["rating"]) for row in csv.DictReader(file)}
+    return {row["file"]: int(row["rating"]) for row in read_rows(Path(__file__).with_name("ratings.csv"))}
 
 
-def files(corpus: Path) -> list[str]:
-    """Every training photo. BIQ2021's test split is not among them."""
-    if missing := [source for source in SOURCES if source != DRAWN and not (corpus / source).is_dir()]:
-        raise InputError(f"{corpus} lacks the folders {', '.join(missing)}; see docs/training.md")
-    names = [*opinion_scores(corpus), *(f"{DRAWN}/{number}" for number in range(400))]
-    for source in SOURCES.keys() - {BIQ, DRAWN}:
-        found = (corpus / source).rglob("*")
-        names += [path.relative_to(corpus).as_posix() for path in found if path.suffix.lower() in SUFFIXES]
-    return sorted(names, key=lambda name: (seed_of(name), name))
-
-
-def spoiled(file: str) -> str:
-    kinds = list(SPOILERS)
-    return f"{file}#{kinds[seed_of(file) % len(kinds)]}"
-
-
-def teacher_views(files: list[str]) -> list[str]:
-    """The teacher is slow, so it sees a quarter of BIQ2021, whose scores are known anyway, and few altered copies."""
-    views = [file for file in files if source_of(file) == BIQ][:2650]
-    views += [file for file in files if source_of(file) == DRAWN][:80]
-    photos = [file for file in files if source_of(file) not in (BIQ, DRAWN)]
-    views += photos + [f"{file}#ground0" for file in photos if source_of(file) == "logos"][:120]
-    return views + [spoiled(file) for file in photos if not SOURCES[source_of(file)].logo][:900]
-
-
-def student_views(file: str) -> list[str]:
-    source = source_of(file)
-    if source == DRAWN:
-        return [file]
-    if source == "logos":
-        return [file, *(f"{file}#ground{number}" for number in range(3))]
-    return [file, f"{file}#twin", spoiled(file), *(f"{file}#part{number}" for number in range(SOURCES[source].parts))]
+@cache
+def people_labels() -> dict[str, int]:
+    """Whether people are the point, model-labelled, for photos on which the teacher's prompts were unsure."""
+    return {row["file"]: int(row["people"]) for row in read_rows(Path(__file__).with_name("people.csv"))}
 
 
 def validation(name: str) -> bool:
-    """Whether a view is kept out of training, for choosing recipes and for calibration."""
-    file = name.partition("#")[0]
-    return source_of(file) == HELD_OUT or file in ratings() or seed_of(file) // 7 % 16 == 0
+    """Whether a view is kept for choosing recipes and for calibration. OSIE trains only the map of attention."""
+    return folder_of(name) == GAZE or file_of(name) in ratings() or seed_of(file_of(name)) // 7 % 16 == 0
+
+
+def files(corpus: Path) -> dict[str, bool]:
+    """Every training photo, in a shuffled order, and whether the teacher sees it."""
+    if missing := [folder for folder in (*SOURCES, "fonts") if folder != DRAWN and not (corpus / folder).is_dir()]:
+        raise InputError(f"{corpus} lacks the folders {', '.join(missing)}; see docs/training.md")
+    taught: dict[str, bool] = {}
+    for folder, source in SOURCES.items():
+        if folder == DRAWN:
+            names = [f"{DRAWN}/{number}" for number in range(source.photos)]
+        elif folder == BIQ:
+            names = list(opinion_scores(corpus))
+        else:
+            names = [f"{folder}/{path.name}" for path in (corpus / folder).iterdir() if path.suffix.lower() in SUFFIXES]
+        taught |= {name: at < source.taught for at, name in enumerate(sorted(names, key=seed_of))}
+    return {name: taught[name] for name in sorted(taught, key=lambda name: seed_of(name + "order"))}
+
+
+def _chance(file: str, variant: str) -> float:
+    return seed_of(variant + file[::-1]) % 1000 / 1000
+
+
+def spoiled(file: str) -> str:
+    return f"{file}#{list(SPOILERS)[seed_of(file) % len(SPOILERS)]}"
+
+
+def student_views(file: str, taught: bool) -> list[str]:
+    source, biq = source_of(file), folder_of(file) == BIQ
+    scored = source.kind == "photo" and (taught or biq)
+    shown = taught or not biq
+    shares = {
+        "twin": scored * (1 if taught else 0.15),
+        spoiled(file).partition("#")[2]: scored * (0.8 if taught else 0.15),
+        "small": shown * (source.kind != "small") * 0.6,
+        "caption": shown * {"photo": 0.45, "small": 0.1}.get(source.kind, 0),
+        **{f"part{number}": 1 for number in range(source.parts)},
+        **{f"ground{number}": folder_of(file) == "logos" for number in range(3)},
+    }
+    return [file, *(f"{file}#{variant}" for variant, share in shares.items() if _chance(file, variant) < share)]
+
+
+def teacher_views(photos: dict[str, bool]) -> list[str]:
+    """The teacher is slow, so it sees few of the altered copies. Spoiled dishes matter most."""
+
+    def shown(file: str, variant: str) -> bool:
+        spoils = 0.3 if source_of(file).subjects == ("food",) else 0.07
+        shares = {"": 1, "twin": 0.16, "caption": 0.1, "ground0": 0.6, "small": 0.03} | dict.fromkeys(SPOILERS, spoils)
+        return _chance(file, variant) < shares.get(variant, 0)
+
+    names = (name for file, taught in photos.items() if taught for name in student_views(file, taught))
+    return [name for name in names if shown(*name.partition("#")[::2])]

@@ -1,179 +1,160 @@
 """Train the heads of `fast` on the frozen trunk's features, to say what the teacher says."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import reduce
-from pathlib import Path
+import random
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, relu
 
-from models.recipes.frozen import load_frozen, load_maps
-from models.recipes.opinions import EMBEDDING, Array
-from models.recipes.sources import SOURCES, source_of, student_views, validation
+from models.recipes.cache import Array
+from models.recipes.frozen import Features
+from models.recipes.opinions import PERSON, hinted, stated_unless_doubtful
+from models.recipes.sources import expected, source_of, stated, student_views, validation
 from models.training.accurate import AccurateHeads
-from models.training.network import HIDDEN, POOLED, Frozen, Heads
+from models.training.network import CONTENT, HIDDEN, POOLED, Frozen, Heads
+from models.training.siglip import WIDTH
 from models.training.spoil import SPOILERS
-from processors.judgement import CATEGORIES
 
 HINTS = 64  # Principal components of the teacher's embedding. Learning them too teaches what a photo shows.
+MARGINS = torch.tensor([1.1, 0.7, 0.3])  # How far each quality score must fall when a photo is spoiled.
 
 
-@dataclass(frozen=True)
-class Recipe:
-    epochs: int = 8
-    batch: int = 128
-    parts: int = 4
-    """A batch is cut into this many, each for a thread of its own."""
-    rate: float = 3e-3
-    mix_rate: float = 2e-4
-    decay: float = 0.1
-    mix_decay: float = 8
-    dropout: float = 0.15
-    hints: float = 1.0
-    twins: float = 2.0
-    margins: tuple[float, float, float] = (1.1, 0.7, 0.3)
-    """How far each quality score must fall when a photo is spoiled."""
-
-
-class Views:
-    """The trunk's features of every view."""
-
-    def __init__(self, cache: Path) -> None:
-        self.names: list[str] = load_frozen(cache, "names").tolist()
-        self.row = {name: row for row, name in enumerate(self.names)}
-        self.entropy = load_frozen(cache, "entropy")
-        middle, late = (load_maps(cache, field, len(self.names)) for field in ("middle", "late"))
-        self.features = Frozen(middle, late, torch.from_numpy(load_frozen(cache, "pooled")))
-
-    def take(self, rows: Tensor) -> Frozen:
-        middle, late, pooled = (values.index_select(0, rows) for values in self.features)
-        return Frozen(middle.permute(0, 3, 1, 2), late.permute(0, 3, 1, 2), pooled)
-
-    @torch.no_grad()
-    def run(self, heads: Heads, names: list[str]) -> tuple[Array, ...]:
-        rows = torch.tensor([self.row[name] for name in names])
-        parts = [heads.eval()(Frozen(*map(Tensor.float, self.take(batch)))) for batch in rows.split(256)]
-        return tuple(torch.cat(column).numpy() for column in zip(*parts, strict=True))
-
-
-@dataclass(frozen=True)
 class Lessons:
-    """One row a photo. NaN marks what is not known of it."""
+    """One row a training photo. NaN marks what is not known of it."""
 
-    files: list[str]
-    scores: Tensor
-    categories: Tensor
-    hints: Tensor
-    logo: Tensor
+    def __init__(
+        self,
+        photos: dict[str, bool],
+        features: Mapping[str, Array],
+        teacher: AccurateHeads,
+        opinions: Mapping[str, float],
+    ) -> None:
+        self.files = files = [file for file in photos if not validation(file)]
+        self.views = [student_views(file, photos[file]) for file in files]
+        taught, seen = [file for file in files if photos[file]], torch.tensor([photos[file] for file in files])
+        rows = torch.from_numpy(np.stack([features[file] for file in taught])).float()
 
+        def spread_out(values: Tensor) -> Tensor:
+            return torch.full((len(files), values.shape[1]), torch.nan).index_put((seen,), values)
 
-def make_lessons(
-    files: list[str], features: Mapping[str, Array], teacher: AccurateHeads, opinions: Mapping[str, float]
-) -> Lessons:
-    seen = torch.tensor([file in features for file in files])
-    rows = torch.from_numpy(np.stack([features[file] for file in files if file in features])).float()
-    scores, categories, hints = (torch.full((len(files), size), torch.nan) for size in (3, len(CATEGORIES), HINTS))
-    with torch.no_grad():
-        taught, logits = teacher(rows)
-    scores[seen], categories[seen] = taught[:, :3], logits.softmax(1)
-    components, spreads, _ = torch.pca_lowrank(rows[:, :EMBEDDING], HINTS, niter=4)
-    components *= spreads.sqrt()
-    hints[seen] = components / components.std()
+        scores, subjects = teacher.scores(rows), hinted(teacher.name_subjects(rows), taught)
+        components, spreads, _ = torch.pca_lowrank(rows[:, :WIDTH], HINTS, niter=4)
+        components *= spreads.sqrt()
+        self.hints, self.subjects = spread_out(components / components.std()), spread_out(subjects)
+        self.expected = torch.tensor([expected(file) for file in files])
 
-    # Where people rated a photo, their score counts most. It is put on the scale of the teacher's.
-    rated = torch.tensor([opinions.get(file, torch.nan) for file in files])
-    both = seen & rated.isfinite()
-    slope, offset = np.polyfit(scores[both, 0], rated[both], 1)
-    rated = (rated - offset) / slope
-    scores[:, 0] = torch.where(both, 0.6 * rated + 0.4 * scores[:, 0], torch.where(seen, scores[:, 0], rated))
+        # The teacher says whether a stray among the photos is a logo or has text on it.
+        known = torch.tensor([stated(file) for file in files])
+        sure, flags = stated_unless_doubtful(subjects, taught), teacher.flags(rows).sigmoid()
+        guessed = torch.stack([scores[:, 3].sigmoid(), flags[:, 1]], 1)
+        known[seen] = torch.where(sure.isnan() & known[seen].isfinite(), guessed, sure)
+        self.logo, self.overlay = known.T
+        alone = self.expected.sum(1) == 1
+        self.people = torch.where(alone, self.expected[:, PERSON].float(), torch.nan)
+        self.people[seen] = torch.maximum(flags[:, 0], subjects[:, PERSON])
 
-    sources = [SOURCES[source_of(file)] for file in files]
-    for row, source in enumerate(sources):
-        if source.category:
-            stated = torch.eye(len(CATEGORIES))[CATEGORIES.index(source.category)]
-            categories[row] = 0.7 * stated + 0.3 * categories[row] if seen[row] and not source.logo else stated
-    return Lessons(files, scores, categories, hints, torch.tensor([float(source.logo) for source in sources]))
-
-
-def _squared_error(guess: Tensor, target: Tensor) -> Tensor:
-    return ((guess - target.nan_to_num()).square() * target.isfinite()).sum(-2) / target.isfinite().sum(-2).clamp(1)
-
-
-def _draw(views: Views, files: list[str], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Three views of each photo: itself, its twin and one more; and whether that one is a spoiled copy."""
-    chosen = []
-    for file in files:
-        names = student_views(file)
-        if len(names) == 1 or "#ground" in names[1]:
-            chosen.append([names[index] for index in rng.integers(len(names), size=3)])
-        else:
-            chosen.append([*names[:2], names[rng.integers(2, len(names))]])
-    rows = torch.tensor([[views.row[name] for name in names] for names in chosen])
-    return rows, torch.tensor([names[2].partition("#")[2] in SPOILERS for names in chosen])
+        # Where people rated a photo, their score counts most. It is put on the scale of the teacher's.
+        self.scores = spread_out(scores[:, :3])
+        self.scores[[source_of(file).kind != "photo" for file in files]] = torch.nan
+        rated, technical = torch.tensor([opinions.get(file, torch.nan) for file in files]), self.scores[:, 0]
+        both = seen & rated.isfinite()
+        slope, offset = np.polyfit(technical[both], rated[both], 1)
+        rated = (rated - offset) / slope
+        self.scores[:, 0] = torch.where(both, 0.6 * rated + 0.4 * technical, torch.where(seen, technical, rated))
 
 
-def train_heads(views: Views, lessons: Lessons, recipe: Recipe = Recipe()) -> Heads:
-    torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    taught = lessons.scores[:, 0].isfinite() | lessons.categories[:, 0].isfinite()
-    used = torch.tensor([not validation(file) for file in lessons.files]) & taught
-    heads, hint = Heads(len(CATEGORIES)), nn.Linear(HIDDEN, HINTS)
-    for side in heads.middle, heads.late:
-        nn.init.constant_(
-            side.get_parameter("1.weight"), 2
-        )  # The side layers are few, and must be heard among the rest.
-    photos = [views.row[file] for file, keep in zip(lessons.files, used & (lessons.logo == 0), strict=True) if keep]
-    sample = views.features.pooled[photos].float()
-    heads.centre, heads.scale = sample.mean(0), 1 / (3 * sample.std(0) + 0.01)
-    # Rooms, streets, drinks and menus are rare among the training photos, and common on a listing.
-    balance = lessons.categories[used].nanmean(0).pow(-0.7)
-    balance /= (balance * lessons.categories[used].nanmean(0)).sum()
+def _where_known(loss: Callable[..., Tensor], guess: Tensor, target: Tensor) -> Tensor:
+    """The mean loss of each column, over the rows whose target is not NaN."""
+    known = target.isfinite()
+    return (loss(guess, target.nan_to_num(), reduction="none") * known).sum(0) / known.sum(0).clamp(1)
 
+
+def _hidden(heads: Heads, layers: Callable[[Frozen, Tensor], Tensor], frozen: Frozen, views: int) -> Tensor:
+    # A photo's views lose the same features, so that the differences between them stay real.
+    kept = nn.functional.dropout(torch.ones(len(frozen.pooled) // views, POOLED), 0.15).repeat(views, 1)
+    with torch.autocast("cpu", torch.bfloat16):
+        return layers(frozen, heads.standardise(frozen.pooled) * kept).float()
+
+
+def _optimise(mix: nn.Linear, others: list[nn.Module], loss: Callable[[Tensor], Tensor], batches: Tensor) -> None:
     # Thousands of correlated inputs feed `mix`. At the other layers' rate, its units die.
-    others = nn.ModuleList([heads.middle, heads.late, heads.scores, heads.categories, hint])
-    weights = [heads.mix.weight, heads.mix.bias, *others.parameters()]
-    optimiser = torch.optim.AdamW(weights[:1], weight_decay=recipe.mix_decay, fused=True)
-    optimiser.add_param_group({"params": weights[1:], "weight_decay": recipe.decay})
-    steps = int(used.sum()) // recipe.batch
-    rates = [recipe.mix_rate, recipe.rate]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, recipe.epochs * steps, pct_start=0.1)
+    optimiser = torch.optim.AdamW([mix.weight], weight_decay=8, fused=True)
+    optimiser.add_param_group({"params": [mix.bias, *nn.ModuleList(others).train().parameters()], "weight_decay": 0.1})
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [2e-4, 3e-3], len(batches), pct_start=0.1)
+    for batch in batches:
+        optimiser.zero_grad()
+        loss(batch).backward()
+        optimiser.step()
+        schedule.step()
+    nn.ModuleList(others).eval()
 
-    def gradients(batch: Tensor) -> tuple[Tensor, ...]:
-        frozen = views.take(rows[batch].T.flatten())
-        # A photo's views lose the same features, so that the differences between them stay real.
-        kept = nn.functional.dropout(torch.ones(len(batch), POOLED), recipe.dropout)
-        standard = heads.standardise(frozen.pooled.float()) * kept.repeat(3, 1)
-        with torch.autocast("cpu", torch.bfloat16):
-            hidden = heads.hidden(frozen, standard)
-        hidden = hidden.float().unflatten(0, (3, -1))
-        scores, logo = heads.scores(hidden).split([3, 1], -1)
+
+def new_heads(features: Features, lessons: Lessons) -> Heads:
+    torch.manual_seed(0)
+    heads = Heads().eval()
+    sample = features.take([file for file in lessons.files if source_of(file).kind == "photo"][:3000]).pooled
+    heads.centre, heads.scale = sample.mean(0), 1 / (3 * sample.std(0) + 0.01)
+    return heads
+
+
+def train_scores(heads: Heads, features: Features, lessons: Lessons, steps: int = 1600) -> None:
+    """Each photo is seen as it is and as one other view: mostly its twin or a spoiled copy."""
+    hint, dice = nn.Linear(HIDDEN, HINTS), random.Random(0)
+    odds = {"": 0.01, "caption": 0, "twin": 4} | dict.fromkeys(SPOILERS, 4)
+
+    def loss(batch: Tensor) -> Tensor:
+        views = [lessons.views[at] for at in batch]
+        pairs = [(each[0], *dice.choices(each, [odds.get(n.partition("#")[2], 1) for n in each])) for each in views]
+        variants = [second.partition("#")[2] for _, second in pairs]
+        twin, spoiled = (torch.tensor([each in kind for each in variants]) for kind in (["twin"], SPOILERS))
+        hidden = _hidden(heads, heads.hidden, features.take([*np.ravel(pairs, "F")], torch.bfloat16), 2)
+        scores, logo = heads.scores(hidden).split([3, 1], 1)
+        wanted, (first, second) = lessons.scores[batch], scores.chunk(2)
         # An already ruined photo may not get worse: darkening mends an overexposed one.
-        spoilable = spoiled[batch] & (lessons.scores[batch, 0].nan_to_num() > -1.5)
-        shortfall = relu(torch.tensor(recipe.margins) - (scores[:2] - scores[2])) * spoilable[:, None]
-        wanted = (lessons.categories[batch].nan_to_num() * balance).repeat(3, 1)
-        loss = (
-            _squared_error(scores[:2], lessons.scores[batch]).mean(0) @ torch.tensor([1.5, 1.5, 0.2])
-            + recipe.twins * (scores[0] - scores[1]).square().mean(0).sum()
-            + shortfall.mean((0, 1)).sum()
-            + recipe.hints * _squared_error(hint(hidden[:2]), lessons.hints[batch]).mean()
-            + 0.7 * cross_entropy(heads.categories(hidden).flatten(0, 1), wanted)
-            + 2 * binary_cross_entropy_with_logits(logo[..., 0], lessons.logo[batch].expand(3, -1))
+        spoiled &= wanted[:, 0] > -1.5
+        errors = _where_known(
+            nn.functional.mse_loss, scores, torch.cat([wanted, wanted.where(twin[:, None], torch.nan)])
         )
-        return torch.autograd.grad(loss, weights)
+        total: Tensor = (
+            errors @ torch.tensor([1.5, 2, 0.2])
+            + 2 * (first - second)[twin].square().sum() / twin.sum().clamp(1)
+            + 0.8 * relu(MARGINS - (first - second)[spoiled]).sum() / spoiled.sum().clamp(1)
+            + _where_known(nn.functional.mse_loss, hint(hidden), lessons.hints[batch].repeat(2, 1)).mean()
+            + 2 * _where_known(binary_cross_entropy_with_logits, logo[:, 0], lessons.logo[batch].repeat(2))
+        )
+        return total
 
-    with ThreadPoolExecutor(recipe.parts) as pool:
-        for epoch in range(recipe.epochs):
-            rows, spoiled = _draw(views, lessons.files, rng)
-            order = used.nonzero()[:, 0][torch.randperm(int(used.sum()))]
-            for batch in order[: steps * recipe.batch].split(recipe.batch):
-                parts = pool.map(gradients, batch.chunk(recipe.parts))
-                for weight, each in zip(weights, zip(*parts, strict=True), strict=True):
-                    weight.grad = reduce(Tensor.add_, each).contiguous()
-                optimiser.step()
-                schedule.step()
-            print(f"Epoch {epoch + 1} of {recipe.epochs}", flush=True)
-    return heads.eval()
+    weights = torch.tensor([0.15 if source_of(file).photographs else 0.5 for file in lessons.files])
+    weights[lessons.scores[:, 0].isfinite()] = 0.7
+    weights[lessons.scores[:, 1].isfinite()] = 1
+    batches = torch.multinomial(weights, steps * 96, replacement=True).view(steps, -1)
+    _optimise(heads.mix, [heads.middle, heads.late, heads.scores, hint], loss, batches)
+
+
+def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int = 2400) -> None:
+    content, hint = heads.content, nn.Linear(CONTENT, HINTS)
+    shown = lessons.subjects[:, 0].isfinite() | ~lessons.expected.all(1)
+    views = [(name, at) for at in shown.nonzero()[:, 0].tolist() for name in lessons.views[at]]
+    owners = torch.tensor([at for _, at in views])
+    captioned = torch.tensor([name.endswith("#caption") for name, _ in views])
+    overlay = lessons.overlay[owners].where(~captioned, 1)
+
+    def loss(batch: Tensor) -> Tensor:
+        photos = owners[batch]
+        hidden = _hidden(heads, content.hidden, features.take([views[at][0] for at in batch], torch.bfloat16), 1)
+        subjects, flags = content.subjects(hidden), torch.stack([lessons.people[photos], overlay[batch]], 1)
+        # Of a photo that the teacher has not seen, any subject that its source is known for is right.
+        own = subjects.detach().where(lessons.expected[photos], -torch.inf).softmax(1)
+        return (
+            cross_entropy(subjects, lessons.subjects[photos].where(lessons.subjects[photos].isfinite(), own))
+            + 1.5 * _where_known(binary_cross_entropy_with_logits, content.flags(hidden), flags).sum()
+            + 2 * _where_known(nn.functional.mse_loss, hint(hidden), lessons.hints[photos]).mean()
+        )
+
+    # Terraces, salons and gyms are rare among the training photos, and common on a listing.
+    shares = lessons.subjects.where(lessons.subjects.isfinite(), nn.functional.normalize(lessons.expected.float(), p=1))
+    weights = shares[owners] @ shares[owners].mean(0).pow(-0.3)
+    batches = torch.multinomial(weights, steps * 128, replacement=True).view(steps, -1)
+    _optimise(content.mix, [content.middle, content.late, content.subjects, content.flags, hint], loss, batches)

@@ -1,21 +1,22 @@
-"""SigLIP's view of every training picture, computed once and kept on disk."""
+"""What SigLIP makes of the training pictures."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from models.bundle import TOKENIZER
-from models.recipes.shards import chunks, save_shard
+from models.recipes.cache import Array, Rows, fill_cache, read_cache
+from models.recipes.views import picture, pixels
 from models.runtime import load_tokenizer
 from models.training.siglip import REPOSITORY, REVISION, TextTower, VisionTower, load_siglip
 
 BATCH = 4
-SHARD = 256
+OUTPUTS = ("siglip", "siglip-maps")  # Those of `VisionTower`, each with a cache of its own.
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class Int8Linear(nn.Module):
@@ -43,52 +44,34 @@ def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
     return (rows.float() * (1 / step.float()) + 128.5).to(torch.uint8), step
 
 
-def _load_teacher(device: str) -> VisionTower:
-    teacher = VisionTower(load_siglip()).to(device)
-    if device == "cpu":
-        for module in list(teacher.tower.encoder.modules()):
-            for name, child in list(module.named_children()):
-                if isinstance(child, nn.Linear):
-                    setattr(module, name, Int8Linear(child))
-    return teacher
+@cache
+def _siglip() -> VisionTower:
+    tower = VisionTower(load_siglip()).to(DEVICE)
+    for module in list(tower.tower.encoder.modules()) if DEVICE == "cpu" else []:
+        for name, child in list(module.named_children()):
+            if isinstance(child, nn.Linear):
+                setattr(module, name, Int8Linear(child))
+    return tower
 
 
-def stored_features(cache: Path) -> dict[str, NDArray[np.float16]]:
-    known: dict[str, NDArray[np.float16]] = {}
-    for path in sorted(cache.glob("*.npz")):
-        with np.load(path) as shard:
-            known.update(zip(shard["names"].tolist(), shard["features"], strict=True))
-    return known
+def teacher_features(output: str, corpus: Path, names: Sequence[str], work: Path, threads: int) -> dict[str, Array]:
+    def look(batch: Sequence[str]) -> Rows:
+        images = torch.from_numpy(np.stack([pixels(picture(corpus, name)) for name in batch]))
+        with torch.no_grad(), torch.autocast(DEVICE, torch.bfloat16):
+            features = _siglip()(images.to(DEVICE))[OUTPUTS.index(output)].half().cpu().numpy()
+        return [{"name": name, "features": row} for name, row in zip(batch, features, strict=True)]
 
+    def start() -> Callable[[list[str]], Rows]:
+        look(names[:BATCH])  # Loads and compiles, which threads must not do at once.
+        return look
 
-def teacher_features(
-    names: Sequence[str], pixels: Callable[[str], NDArray[np.uint8]], cache: Path, threads: int = 1
-) -> dict[str, NDArray[np.float16]]:
-    """Only the pictures that the cache lacks are computed, so an interrupted run resumes."""
-    cache.mkdir(parents=True, exist_ok=True)
-    known = stored_features(cache)
-    if missing := [name for name in names if name not in known]:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        teacher = _load_teacher(device)
-
-        def look(batch: Sequence[str]) -> NDArray[np.float16]:
-            images = torch.from_numpy(np.stack([pixels(name) for name in batch]))
-            with torch.no_grad(), torch.autocast(device, torch.bfloat16):
-                features: NDArray[np.float16] = teacher(images.to(device))[1].half().cpu().numpy()
-            return features
-
-        look(missing[:BATCH])  # Compiles, which threads must not do at once.
-        with ThreadPoolExecutor(threads) as pool:
-            for shard in chunks(missing, SHARD):
-                features = np.concatenate(list(pool.map(look, chunks(shard, BATCH))))
-                save_shard(cache, {"names": shard, "features": features})
-                known.update(zip(shard, features, strict=True))
-                print(f"The teacher has seen {len(known)} pictures", flush=True)
+    fill_cache(work / output, names, start, BATCH, threads)
+    known = read_cache(work / output, "features")
     return {name: known[name] for name in names}
 
 
 @torch.no_grad()
-def text_features(texts: Sequence[str]) -> dict[str, NDArray[np.float32]]:
+def text_features(texts: Sequence[str]) -> dict[str, Array]:
     from huggingface_hub import hf_hub_download
 
     tokenizer = load_tokenizer(Path(hf_hub_download(REPOSITORY, TOKENIZER, revision=REVISION)))

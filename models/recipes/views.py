@@ -1,54 +1,72 @@
-"""A view is one training picture, named `SOURCE/FILE` or `SOURCE/FILE#VARIANT`. Its name decides its pixels."""
+"""The pixels of a view. They depend only on its name."""
 
-import zlib
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
-from models.recipes.graphics import logo_on_a_ground, text_poster
+from models.recipes.graphics import captioned, logo_on_a_ground, marked, text_poster
+from models.recipes.sources import CAMERAS, DRAWN, folder_of, seed_of
 from models.training.spoil import SPOILERS, resaved
 from processors.images.decode import decode, model_input
 
 SIZE = 224
-DRAWN = "drawn"  # A source with no files: posters drawn from their name.
+Rng = np.random.Generator
 
 
-def seed_of(name: str) -> int:
-    return zlib.crc32(name.encode())
+def _cropped(image: Image.Image, least: float, rng: Rng) -> Image.Image:
+    """Each side keeps its own share, so the shape changes too."""
+    size = np.maximum(image.size * rng.uniform(least, 1, 2), 1)
+    corner = (image.size - size) * rng.uniform(0.15, 0.85, 2)
+    return image.crop(tuple(np.r_[corner, corner + size].round().tolist()))
 
 
-def _cropped(image: Image.Image, least: float, rng: np.random.Generator) -> Image.Image:
-    side = min(image.size) * rng.uniform(least, 1)
-    slack = np.subtract(image.size, side) if least < 0.8 else np.full(2, min(image.size) - side)
-    left, top = np.subtract(image.size, side) / 2 + slack * rng.uniform(-0.5, 0.5, 2)
-    return image.crop((round(left), round(top), round(left + side), round(top + side)))
+def _reshaped(image: Image.Image, rng: Rng) -> Image.Image:
+    """Most phone photos among the cameras' are square, so each photo there gets a shape at random."""
+    shape = [(1, 1), (4, 3), (3, 4), (3, 2)][rng.integers(4)]
+    scale = min(np.divide(image.size, shape))
+    return ImageOps.fit(image, (int(shape[0] * scale), int(shape[1] * scale)), Image.Resampling.LANCZOS)
 
 
-def vary(image: Image.Image, variant: str, rng: np.random.Generator) -> Image.Image:
+def _shrunk(image: Image.Image, least: int, most: int, rng: Rng) -> Image.Image:
+    side = int(rng.integers(least, most))
+    return ImageOps.cover(image, (side, side), Image.Resampling.BICUBIC) if min(image.size) > side else image
+
+
+def vary(image: Image.Image, variant: str, fonts: Path, rng: Rng) -> Image.Image:
     if variant in SPOILERS:
         return resaved(SPOILERS[variant](image, rng.random(), rng), 92)
     if variant == "twin":  # Must score the same: mirrored, perhaps trimmed or smaller, and saved again.
-        image = ImageOps.mirror(_cropped(image, 0.9, rng) if rng.random() < 0.5 else image)
-        if rng.random() < 0.5 and min(image.size) > 256:
-            image = ImageOps.cover(image, (256, 256), Image.Resampling.LANCZOS)
-        return resaved(image, int(rng.integers(70, 96)))
-    if variant.startswith("part"):  # The same subject, but not the same composition.
-        image = _cropped(image, 0.55, rng)
-        return ImageOps.mirror(image) if rng.random() < 0.5 else image
-    return image
+        image = ImageOps.mirror(_cropped(image, 0.8, rng) if rng.random() < 0.5 else image)
+        return resaved(_shrunk(image, 256, 400, rng), int(rng.integers(65, 96)))
+    # The rest keep only the subject. They hide each source's own shape, sharpness and colours.
+    image = _cropped(_shrunk(image, 300, 400, rng), 0.5 if variant.startswith("part") else 0.7, rng)
+    image = ImageOps.mirror(image) if rng.random() < 0.3 else image
+    image = ImageEnhance.Color(image).enhance(rng.uniform(0.6, 1.4) * (rng.random() > 0.06))
+    image = ImageEnhance.Brightness(image).enhance(rng.uniform(0.6, 1.2))
+    if variant == "caption":
+        image = captioned(ImageOps.cover(image, (320, 320)), fonts, rng)
+    elif rng.random() < 0.2:
+        image = marked(image, fonts, rng)
+    if rng.random() < (0.7 if variant == "small" else 0.15):
+        image = _shrunk(image, 110, 190, rng)
+    return resaved(image, int(rng.integers(50, 96)))
 
 
-def picture(corpus: Path, name: str, decoded: Image.Image | None = None) -> Image.Image:
+def picture(corpus: Path, name: str, plain: Image.Image | None = None) -> Image.Image:
+    """Pass the picture of the view's file as `plain` to save decoding it again."""
     file, _, variant = name.partition("#")
     rng = np.random.default_rng(seed_of(name))
-    if file.startswith(DRAWN):
-        return text_poster(rng)
     if variant.startswith("ground"):
         return logo_on_a_ground(Image.open(corpus / file), rng)
-    return vary(decoded or decode((corpus / file).read_bytes()).image, variant, rng)
+    if variant:
+        return vary(plain or picture(corpus, file), variant, corpus / "fonts", rng)
+    if folder_of(file) == DRAWN:
+        return text_poster(corpus / "fonts", rng)
+    image = decode((corpus / file).read_bytes()).image
+    return _reshaped(image, rng) if folder_of(file) == CAMERAS else image
 
 
-def pixels(corpus: Path, name: str) -> NDArray[np.uint8]:
-    return model_input(picture(corpus, name), SIZE, "crop")
+def pixels(image: Image.Image) -> NDArray[np.uint8]:
+    return model_input(image, SIZE, "whole")

@@ -14,40 +14,39 @@ from torch import Tensor, nn
 
 from models.bundle import SHIPPED, TEXT_NETWORK, TOKENIZER, read_manifest, write_bundle
 from models.runtime import TEXT_TOKENS
+from models.training.content import AttentionHead, categories_of
 from models.training.onnx_export import to_onnx
-from models.training.siglip import REPOSITORY, REVISION, TextTower, VisionTower, load_siglip
+from models.training.siglip import FEATURES, REPOSITORY, REVISION, WIDTH, TextTower, VisionTower, load_siglip
+from processors.subjects import SUBJECTS
 
 HEADS = "heads.npz"
-EMBEDDING = 768
 
 
 class AccurateHeads(nn.Module):
-    """Linear scores, and zero-shot categories: each prompt's probability goes to its category."""
+    """Linear scores and flags, and subjects from prompts: each prompt's probability goes to its subject."""
 
-    scores: nn.Linear
-    prompts: nn.Linear
-    categories: nn.Linear
-
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, prompts: int) -> None:
         super().__init__()
-        for name in ("scores", "prompts", "categories"):
-            layer = nn.Linear(*reversed(weights[f"{name}.weight"].shape))
-            layer.load_state_dict({part: torch.tensor(weights[f"{name}.{part}"]) for part in ("weight", "bias")})
-            self.add_module(name, layer)
+        self.scores, self.flags = nn.Linear(FEATURES, 4), nn.Linear(FEATURES, 2)
+        self.prompts, self.subjects = nn.Linear(WIDTH, prompts), nn.Linear(prompts, len(SUBJECTS), bias=False)
+        self.attention = AttentionHead(WIDTH)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.scores(features), self.categories(self.prompts(features[:, :EMBEDDING]).softmax(1)).log()
+    def name_subjects(self, features: Tensor) -> Tensor:
+        logits: Tensor = (self.subjects(self.prompts(features[:, :WIDTH]).softmax(1)) + 1e-7).log()
+        return logits
 
 
 class Accurate(nn.Module):
-    def __init__(self, tower: VisionTower, heads: AccurateHeads) -> None:
+    def __init__(self, tower: VisionTower, weights: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
-        self.tower, self.heads = tower, heads
+        self.tower, self.heads = tower, AccurateHeads(len(weights["prompts.bias"]))
+        self.heads.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        embedding, features = self.tower(image)
-        scores, categories = self.heads(features)
-        return scores, categories, embedding
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        (features, maps), heads = self.tower(image), self.heads
+        subjects, embedding = heads.name_subjects(features), features[:, :WIDTH]
+        content = subjects, heads.flags(features), heads.attention(maps)
+        return heads.scores(features), categories_of(subjects), embedding, *content
 
 
 def convert(heads_folder: Path, folder: Path) -> None:
@@ -56,7 +55,7 @@ def convert(heads_folder: Path, folder: Path) -> None:
     manifest = read_manifest(heads_folder)
     tokenizer = Path(hf_hub_download(REPOSITORY, TOKENIZER, revision=REVISION))
     siglip = load_siglip("eager")
-    network = Accurate(VisionTower(siglip), AccurateHeads(np.load(heads_folder / HEADS)))
+    network = Accurate(VisionTower(siglip), np.load(heads_folder / HEADS))
     image = torch.zeros(2, manifest.input_size, manifest.input_size, 3, dtype=torch.uint8)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         text = Path(scratch) / TEXT_NETWORK

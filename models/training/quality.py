@@ -66,12 +66,12 @@ class Trained:
 
 
 def disguise(image: Image.Image, size: int, rng: np.random.Generator | None) -> Pixels:
-    """A square with no trace of the file's shape. For training, its size and compression are random too."""
+    """A square with no trace of the file's shape. For training, its squeeze, size and compression are random too."""
     if rng:
-        side = max(1, round(min(image.size) * rng.uniform(0.8, 1)))
-        left, top = (int(rng.integers(length - side + 1)) for length in image.size)
+        width, height = np.maximum(min(image.size) * rng.uniform(0.7, 1, 2), 1).astype(int).tolist()
+        left, top = (int(rng.integers(spare + 1)) for spare in (image.width - width, image.height - height))
         square = int(rng.integers(size, size * 3 // 2))
-        image = image.resize((square, square), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
+        image = image.resize((square, square), Image.Resampling.BILINEAR, (left, top, left + width, top + height))
         image = resaved(ImageOps.mirror(image) if rng.random() < 0.5 else image, int(rng.integers(70, 96)))
     return model_input(image, size, "crop")
 
@@ -173,15 +173,15 @@ class Trainer:
         with torch.no_grad():
             early = self.original.trunk.early(images)
             old = self.original.trunk.late(*early)
-            old_scores, old_categories, old_embedding = self.original.heads(old)
+            old_scores, old_categories, old_embedding, *old_content = self.original.heads(old)
         new = self.network.trunk.late(*early)
-        scores, categories, embedding = self.network.heads(new)
+        scores, categories, embedding, *content = self.network.heads(new)
         # Layers from `train categories` and `train embedding` read these features, so they must stay too.
         standard, old_standard = (self.original.heads.standardise(frozen.pooled) for frozen in (new, old))
         loss = (
             binary_cross_entropy_with_logits(scores[:, CAMERA], good)
             + 2 * mse_loss(scores[:, OTHERS], old_scores[:, OTHERS])
-            + mse_loss(categories, old_categories)
+            + sum(map(mse_loss, [categories, *content], [old_categories, *old_content]))
             + 10 * (normalize(embedding) - normalize(old_embedding)).square().sum(1).mean()
             + 100 * mse_loss(standard, old_standard)
         )

@@ -9,13 +9,15 @@ from click.testing import CliRunner
 from PIL import Image, ImageOps
 from skimage import data
 
-from models.bundle import load_bundle
+from models.bundle import derive_bundle, load_bundle
 from models.runtime import Model
 from shutterline.cli import main
 from tests.support import analysed, environment
 
 pytest.importorskip("torch")
-from models.training import quality
+import torch
+
+from models.training import export, quality
 
 PHOTOS = [Image.fromarray(getattr(data, name)()) for name in ("coffee", "chelsea", "astronaut", "rocket")]
 CAMERAS = {"dslr": ("Canon", "Canon EOS 5D Mark III"), "phone": ("Apple", "iPhone 12")}
@@ -70,7 +72,19 @@ def test_quality_follows_the_camera_and_the_other_outputs_stay(tuned):
     assert all(dslr.quality > phone.quality for dslr, phone in zip(grey, colour, strict=True))
     for old, new in zip(judge("fast", PHOTOS), colour, strict=True):
         assert new.vector @ old.vector > 0.97
-        assert new.category == old.category
+        assert (new.category, new.subject) == (old.category, old.subject)
+        assert (new.people, new.overlay, *new.focus) == pytest.approx((old.people, old.overlay, *old.focus), abs=0.1)
+
+
+def test_a_bundle_that_knows_no_subjects_can_still_be_tuned(library, tmp_path):
+    fast = load_bundle("fast")
+    network, _ = export.load_network(fast)
+    del network.heads.content
+    network.heads.categories = torch.nn.Linear(network.heads.mix.out_features, len(fast.manifest.labels))
+    graph = export.export_network(network, 224).SerializeToString()
+    old = derive_bundle(fast, tmp_path / "old", graph, format=1, fit="crop", subjects=())
+    assert train("quality", library, "--out", tmp_path / "site", "--model", old.folder, "--epochs", 1).exit_code == 0
+    assert judge(tmp_path / "site", PHOTOS[:1])[0].subject is None
 
 
 def test_an_interrupted_run_resumes_to_the_same_bundle(library, tuned, tmp_path, monkeypatch):
