@@ -51,10 +51,10 @@ def speed(count: int) -> None:
 
 def store_speed(names: list[str]) -> None:
     """The worker's share of a scan, on a real Redis. Kafka is left out."""
-    from shutterline.stack.servers import local_redis
     from streams.config import Config
     from streams.events import ListingCreated
     from streams.services import Services
+    from tests.servers import local_redis
 
     listings = (Listing(name=name, address=f"{number} Main Street") for number, name in enumerate(names))
     events = [ListingCreated(id=str(number), revision=1, listing=listing) for number, listing in enumerate(listings)]

@@ -25,11 +25,11 @@ from processors.search.graph import Vectors, unit
 from processors.search.groups import find_groups
 from processors.settings import SearchSettings
 from shutterline.settings import Settings
-from shutterline.stack.servers import local_redis
 from streams.events import PhotoAnalysed, PhotoUploaded
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
 from streams.storage.blobs import MARKER
+from tests.servers import local_redis
 
 SUBJECT_SIMILARITY = 0.45
 CATEGORIES = ("food", "food", "food", "inside", "inside", "outside", "outside", "drink", "other", "menu")

@@ -21,7 +21,6 @@ from benchmarks.search import cpu_seconds, latencies
 from processors.images.facts import Facts
 from processors.judgement import Judgement
 from shutterline.api.spots import MapQuery, SpotQuery, find_spots, recommend_spots
-from shutterline.stack.servers import local_redis
 from streams.analyse.models import ModelInfo, Ranking
 from streams.config import Config
 from streams.events import PhotoAnalysed, PhotoUploaded
@@ -30,6 +29,7 @@ from streams.services import Services
 from streams.spots import jobs
 from streams.spots.stage import STAGE
 from streams.storage.api_keys import ApiKey
+from tests.servers import local_redis
 
 MODEL = ModelInfo(version="synthetic", labels=("outside",), duplicate_similarity=0.9, files=())
 PROBE = 10 * STAGE.batch_size

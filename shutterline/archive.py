@@ -6,34 +6,26 @@ from typing import Annotated, Literal, Self
 from blake3 import blake3
 from pydantic import Field, model_validator
 
-from processors.record import Id, Latitude, Longitude, Record
-from streams.events import Caption, PastTime, Tags, Votes, Word
+from processors.record import Id, Record
+from streams.events import Caption, PastTime, Position, Tags, Votes, Word
 
 MAX_ROWS = 200
 
 Outcome = Literal["added", "updated", "unchanged", "deleted", "refused", "needed"]
 
 
-class Cells(Record):
+class Cells(Position):
     """What a row says about its photo. Null is not given, and changes nothing."""
 
     listing: Id
     user: Id | None = None
     caption: Caption | None = None
     tags: Tags | None = None
-    lat: Latitude | None = None
-    lon: Longitude | None = None
     votes: Votes | None = None
     pinned: bool | None = None
     hidden: bool | None = None
     uploaded_at: PastTime | None = None
     taken_at: PastTime | None = None
-
-    @model_validator(mode="after")
-    def _whole_position(self) -> Self:
-        if (self.lat is None) != (self.lon is None):
-            raise ValueError("lat and lon go together")
-        return self
 
 
 class ArchiveRow(Cells):

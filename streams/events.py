@@ -75,15 +75,24 @@ class Revised(Event):
         return self.id
 
 
-class Described(Record):
+class Position(Record):
+    lat: Latitude | None = None
+    """With `lon`, replaces the position in the file."""
+    lon: Longitude | None = None
+
+    @model_validator(mode="after")
+    def _whole_position(self) -> Self:
+        if (self.lat is None) != (self.lon is None):
+            raise ValueError("lat and lon go together")
+        return self
+
+
+class Described(Position):
     """What an uploader may say about a photo."""
 
     user: Id | None = None
     caption: Caption | None = None
     tags: Tags = ()
-    lat: Latitude | None = None
-    """With `lon`, replaces the position in the file."""
-    lon: Longitude | None = None
     kind: Literal["iconic", "scene"] | None = None
     """A product's catalogue picture, or a scene that may show products."""
     product_id: Id | None = None
@@ -92,12 +101,6 @@ class Described(Record):
     """When the site got it, if that was not now. ISO 8601, in UTC unless it has an offset."""
     taken_at: PastTime | None = None
     """Replaces the time in the file. ISO 8601."""
-
-    @model_validator(mode="after")
-    def _whole_position(self) -> Self:
-        if (self.lat is None) != (self.lon is None):
-            raise ValueError("lat and lon go together")
-        return self
 
 
 Clearable = Literal["caption", "tags", "lat", "lon", "kind", "product_id", "product_category", "taken_at"]

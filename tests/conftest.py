@@ -38,7 +38,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def kafka_address(tmp_path_factory):
-    from shutterline.stack.servers import local_kafka
+    from tests.servers import local_kafka
 
     if address := os.environ.get("SHUTTERLINE_TEST_KAFKA"):
         yield address
@@ -49,7 +49,7 @@ def kafka_address(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
-    from shutterline.stack.servers import local_redis
+    from tests.servers import local_redis
 
     with local_redis(tmp_path_factory.mktemp("redis")) as url:
         yield url

@@ -128,6 +128,15 @@ class Running:
     env: dict
     """For `shutterline(..., env=)`."""
 
+    @contextmanager
+    def unwatched(self, name):
+        """Leave a child alone for a while: if it is stopped or killed here, it stays down until the block ends."""
+        self.stack._unwatch(name)
+        try:
+            yield self.stack.children[name]
+        finally:
+            self.stack._watch(self.stack.children[name])
+
     def upload(self, listing, data, **fields):
         answer = self.http.post(f"/v1/listings/{listing}/photos", content=data, params=fields)
         assert answer.status_code == 202, answer.text

@@ -60,6 +60,8 @@ def test_photos_become_covers_with_triton_doing_the_inference(make_settings, tmp
         covers = [names[photo] for photo in service.covers("cafe")]
         assert covers[0] in ("coffee.jpg", "copy.jpg") and set(covers[1:]) <= {"rocket.jpg"}
         served = {name: service.http.get(f"/v1/photos/{photo}").json() for photo, name in names.items() if photo}
+        found = service.http.get("/v1/search", params={"q": "animals"}).json()["matches"]
+        assert [names[match["photo"]["id"]] for match in found] == ["thumb.jpg"]
         _, announced = read_topic(service.services, "covers.changed")[-1]
         assert [names[cover["id"]] for cover in announced["covers"]] == covers
         families = text_string_to_metric_families(httpx.get(f"http://{triton.metrics}/metrics").text)

@@ -13,10 +13,11 @@ import psutil
 import pytest
 
 from processors.errors import InputError
-from shutterline.stack.servers import kafka_server, local_server, redis_server
+from shutterline.stack.servers import kafka_server, redis_server
 from streams.pipeline import INPUTS
 from streams.services import Services
 from streams.storage.redis import OUTAGES
+from tests.servers import local_server
 from tests.support import eventually, read_topic, real_photo, running_service
 
 # No file is known to crash or hang these decoders, so each child process is given two that do, and a consumer that
@@ -125,7 +126,7 @@ def test_sigterm_commits_the_work_in_hand(service):
     service.drain()
     photos = {service.upload("drained", real_photo(salt=bytes([n]))) for n in range(30)}
     service.finished(min(photos))
-    with service.stack.unwatched("worker") as worker:
+    with service.unwatched("worker") as worker:
         worker.stop()
         assert '"event": "stopped"' in worker.log.read_text().splitlines()[-1]
         done = [

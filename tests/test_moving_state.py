@@ -8,7 +8,6 @@ import pytest
 
 from models.bundle import derive_bundle, load_bundle
 from processors.errors import InputError
-from shutterline.stack.servers import local_redis
 from streams.covers.stage import CoverHandler
 from streams.events import CoversChanged, ListingCreated, ListingReviewed, PhotoDeleted
 from streams.pipeline import TOPICS
@@ -17,6 +16,7 @@ from streams.storage import backup, jobs
 from streams.storage.origin import Mismatch
 from streams.storage.restore import restore
 from streams.topics import COVERS_CHANGED, LISTINGS_DECIDED, PHOTOS_BACKFILL, Message
+from tests.servers import local_redis
 from tests.support import analysed, events_on, eventually, json_lines, real_photo, running_service, shutterline
 
 NAMES = ("coffee", "astronaut", "rocket", "chelsea")
@@ -91,7 +91,7 @@ def test_nothing_deleted_since_a_backup_is_served_or_announced_at_any_moment_aft
 
     for redis_is_lost in False, True:
         told = max(sent.revision for sent in services.events_on(COVERS_CHANGED, CoversChanged))
-        with service.stack.unwatched("worker") as worker:
+        with service.unwatched("worker") as worker:
             worker.stop()
             if redis_is_lost:
                 services.redis.unlink_under(services.keys(""))

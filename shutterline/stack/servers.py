@@ -5,14 +5,12 @@ import secrets
 import socket
 import struct
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from processors.errors import Unavailable
 from shutterline.stack.child import LOOPBACK, Child, end_orphan, kept_port
 from shutterline.stack.downloads import kafka_jars, redis_program
-from shutterline.stack.state import claim, kept, write_private
+from shutterline.stack.state import kept, write_private
 from streams.storage.redis import answers
 
 PROBE_SECONDS = 5
@@ -165,25 +163,3 @@ def end_orphans(data: Path) -> None:
     """Stop whatever a killed stack has left running in its data folder."""
     for pid_file in *data.glob("roles/*.pid"), *(data / name / f"{name}.pid" for name in SERVERS):
         end_orphan(pid_file)
-
-
-@contextmanager
-def local_server(prepare: Callable[[Path], Child], folder: str | Path) -> Iterator[Child]:
-    """Run `kafka_server` or `redis_server` unsupervised. The child can be stopped and started at the same address."""
-    folder = Path(folder).resolve()
-    with claim(folder), prepare(folder).running() as child:
-        yield child
-
-
-@contextmanager
-def local_kafka(folder: str | Path) -> Iterator[str]:
-    """Run a Kafka with no password, for tests, and give its `host:port`."""
-    with local_server(kafka_server, folder) as child:
-        yield child.address
-
-
-@contextmanager
-def local_redis(folder: str | Path) -> Iterator[str]:
-    """Run Redis, and give its URL, password included."""
-    with local_server(redis_server, folder) as child:
-        yield child.address

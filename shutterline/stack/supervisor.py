@@ -85,15 +85,6 @@ class Stack:
     def _shared(self) -> dict[str, str]:
         return {name: value for name, value in self.settings.items() if name in SHARED and value}
 
-    @contextmanager
-    def unwatched(self, name: str) -> Iterator[Child]:
-        """Leave a child alone for a while: if it is stopped or killed here, it stays down until the block ends."""
-        self._unwatch(name)
-        try:
-            yield self.children[name]
-        finally:
-            self._watch(self.children[name])
-
     def _start_all(self) -> None:
         end_orphans(self.folder)
         port = self._port or kept_port(self._subfolder("roles") / "api.port")

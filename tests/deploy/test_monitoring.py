@@ -115,7 +115,7 @@ def watched(make_settings, tmp_path_factory):
             assert not prometheus.unmatched(f"{name} >= {turn}" for name in seen)
         service.finished(service.upload(LISTING, real_photo()[:5000]))  # a webhook after the first scrape
         eventually(lambda: site.data("photo.rejected"))
-        with service.stack.unwatched("redis") as redis:
+        with service.unwatched("redis") as redis:
             redis.stop()
             assert service.http.get(f"/v1/listings/{LISTING}/covers").status_code == 503
         # Not /readyz, whose answer from before the outage is kept for a second.
@@ -148,7 +148,7 @@ def test_no_label_holds_a_listing_or_a_user(watched):
 
 def test_lag_is_reported_when_every_worker_is_dead(watched):
     service, prometheus = watched
-    with service.stack.unwatched("worker") as worker:
+    with service.unwatched("worker") as worker:
         worker.stop(seconds=0)
         service.upload(LISTING, real_photo(salt=b"waits"))
         [stalled] = [rule["expr"] for rule in ALERTS if rule["alert"] == "ShutterlineStageStalled"]

@@ -13,10 +13,11 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from shutterline import doctor
 from shutterline.settings import Settings, as_flags
-from shutterline.stack.servers import kafka_server, local_redis, local_server, redis_server, stack_server
+from shutterline.stack.servers import kafka_server, redis_server, stack_server
 from streams.runtime.kafka import Admin, client_settings
 from streams.services import Services
 from streams.topics import Topic
+from tests.servers import local_redis, local_server
 
 
 def listens_on(child):

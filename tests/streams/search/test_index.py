@@ -5,7 +5,6 @@ import pytest
 
 from processors.settings import SearchSettings
 from shutterline.service.status import gauges
-from shutterline.stack.servers import local_redis
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
 from streams.search import queries
 from streams.search import regroup as regrouping
@@ -17,6 +16,7 @@ from streams.search.state import category_term, listing_term
 from streams.search.store import Index, SearchOff
 from streams.services import Services
 from tests.embeddings import IndexedPhotos, indexed_photos
+from tests.servers import local_redis
 from tests.support import real_photo
 
 

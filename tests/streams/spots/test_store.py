@@ -19,7 +19,6 @@ from processors.spots.geohash import cell_of, centres
 from processors.spots.methods import fit
 from processors.spots.ratings import with_virtual
 from shutterline.service.spots import user_ratings
-from shutterline.stack.servers import local_redis
 from streams.config import Config
 from streams.events import PhotoChanged, PhotoDeleted, PhotoEdited
 from streams.photos.state import photo_id
@@ -29,6 +28,7 @@ from streams.spots.queries import find_spots, opening_box, recommend
 from streams.spots.stage import STAGE
 from streams.spots.state import BEST
 from streams.storage.keys import digest
+from tests.servers import local_redis
 
 TOWER, RIVER, HOME = (43.7230, 10.3966), (43.7160, 10.4020), (43.7050, 10.3800)
 CORNERS = [TOWER, (-16.8, 179.9995), (89.9995, 10), (-90, -180), (0.0001, 0.0001)]

@@ -27,7 +27,7 @@ def test_an_outage_and_a_worker_killed_mid_call_lose_nothing_and_delay_no_covers
         assert service.http.get("/v1/overview").json()["backlog"]["webhooks"] >= 4
         [finding] = [found for found in findings(services.config, services) if found["check"] == "webhooks"]
         assert (finding["result"], "answered 503" in finding["detail"]) == ("failed", True)
-        with service.stack.unwatched("worker") as worker:
+        with service.unwatched("worker") as worker:
             assert httpx.get(f"http://{worker.address}/healthz").status_code == 200
             shown = httpx.get(f"http://{worker.address}/metrics").text + json.dumps(finding) + worker.log.read_text()
             held = []
