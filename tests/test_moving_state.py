@@ -5,6 +5,7 @@ import threading
 from contextlib import closing, suppress
 
 import pytest
+from PIL.ImageFilter import GaussianBlur
 
 from models.bundle import derive_bundle, load_bundle
 from processors.errors import InputError
@@ -16,6 +17,7 @@ from streams.storage import backup, jobs
 from streams.storage.origin import Mismatch
 from streams.storage.restore import restore
 from streams.topics import COVERS_CHANGED, LISTINGS_DECIDED, PHOTOS_BACKFILL, Message
+from tests.pictures import photo, saved
 from tests.servers import local_redis
 from tests.support import analysed, events_on, eventually, json_lines, real_photo, running_service, shutterline
 
@@ -37,7 +39,8 @@ def test_rescore_moves_every_photo_to_a_new_model_and_back_without_mixing_them(s
     calibration = fast.manifest.calibration.model_dump()
     calibration["quality"] = {name: -weight for name, weight in calibration["quality"].items()}
     contrary = derive_bundle(fast, tmp_path / "contrary", fast.onnx_path.read_bytes(), calibration=calibration)
-    photos = [service.upload("cafe", real_photo(name, (900, 600))) for name in NAMES[:3]]
+    blurred = (photo(name).filter(GaussianBlur(r)) for name, r in (("rocket", 0), ("coffee", 1), ("astronaut", 4)))
+    photos = [service.upload("cafe", saved(picture)) for picture in blurred]
     eventually(lambda: len(service.covers("cafe")) == 3)
     before, seen, moving = service.covers("cafe"), set(), threading.Event()
 

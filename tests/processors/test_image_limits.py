@@ -11,8 +11,8 @@ from tests.pictures import black_png, grey_jpeg, photo, saved
 # Reads one file with 400 MB of memory to spare, a fraction of what its pixels would take.
 UNDER_A_CAP = """
 import resource, sys, psutil, pyvips
-from processors.facts import read_photo
-from processors.pixels import Rejected
+from processors.images.facts import read_photo
+from processors.images.decode import Rejected
 data = sys.stdin.buffer.read()
 cap = psutil.Process().memory_info().data + 400 * 2**20
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))

@@ -55,3 +55,5 @@ def parse_json(body: bytes, shape: TypeAdapter[Any]) -> Any:
                 known = dict.fromkeys(name for record in records for name in record.get("properties", ()))
                 raise _unknown(str(fault["loc"][-1]), known, fault["loc"][:-1]) from None
         raise InputError(explain(error)) from None
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"The JSON cannot be read: {error}") from None

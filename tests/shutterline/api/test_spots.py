@@ -7,6 +7,7 @@ from streams.spots import jobs
 from tests.support import analysed, eventually, real_photo, shutterline, unique
 
 TOWER, RIVER, HOME = (43.723011, 10.396622), (43.716033, 10.402044), (43.705055, 10.380066)
+NO_SIZE = {"url": None, "crop": None, "placeholder": None}
 
 
 @pytest.fixture
@@ -55,8 +56,10 @@ def test_a_spot_is_a_geojson_cell_with_its_reason_best_photos_and_times(pisa):
             "hours": [19, 7],
             "months": [6, 1],
             "photos": [
-                {"id": "dusk ?#", "listing": "cafe", "score": 0.8, "rendition": "/v1/photos/dusk%20%3F%23/rendition"},
-                {"id": "dusk again", "listing": "cafe", "score": 0.7, "rendition": "/v1/photos/dusk%20again/rendition"},
+                {"id": "dusk ?#", "listing": "cafe", "score": 0.8, "rendition": "/v1/photos/dusk%20%3F%23/rendition"}
+                | NO_SIZE,
+                {"id": "dusk again", "listing": "cafe", "score": 0.7, "rendition": "/v1/photos/dusk%20again/rendition"}
+                | NO_SIZE,
             ],
         },
     }
