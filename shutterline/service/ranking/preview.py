@@ -34,6 +34,8 @@ class Changed(NamedTuple):
 @dataclass
 class Preview:
     listings: int
+    by_subject: bool
+    """False if either model knows only categories, which are then counted instead."""
     compared: int = 0
     """Fewer than `listings` if this is a random sample."""
     changed: int = 0
@@ -46,8 +48,8 @@ class Preview:
 
     def add(self, listing: str, before: list[Cover], after: list[Cover]) -> None:
         self.compared += 1
-        self.before.update(cover.subject or cover.category for cover in before)
-        self.after.update(cover.subject or cover.category for cover in after)
+        for counts, covers in (self.before, before), (self.after, after):
+            counts.update((self.by_subject and cover.subject) or cover.category for cover in covers)
         old, new = ([cover.id for cover in covers] for covers in (before, after))
         if old != new:
             change = Changed(len({*old} ^ {*new}), old[:1] != new[:1], listing, before, after)
@@ -59,7 +61,8 @@ class Preview:
 
 
 def preview(services: Services, proposal: Proposal, report: Report, most: int = MOST_LISTINGS) -> Preview:
-    found, deadline = Preview(count_listings(services)), time.monotonic() + SECONDS
+    by_subject = bool(proposal.model.subjects and services.models.ranking().active.subjects)
+    found, deadline = Preview(count_listings(services), by_subject), time.monotonic() + SECONDS
     listings = sample_listings(services, most)
     for listing, after in zip(listings, proposed_covers(services, listings, proposal), strict=True):
         (stored,) = services.covers.load([listing])
