@@ -69,15 +69,13 @@ def listing_covers(
     stored = dict(zip(listings, services.covers.load(listings), strict=True))
     shown = _shown(services, stored)
     if query and query.given:
-        unfit = {
-            listing: known
+        unfit = [
+            known
             for listing, (model, _, covers) in shown.items()
             if (known := stored[listing])
             and not all(photo.pinned or query.fits(photo.composition(model)) for photo, _ in covers[:limit])
-        }
-        chosen = Candidates(services, ranking, list(unfit), query.fits).choose()
-        changes = {listing: {"covers": covers, "model": ranking.active.version} for listing, covers in chosen.items()}
-        shown |= _shown(services, {listing: unfit[listing].model_copy(update=changes[listing]) for listing in unfit})
+        ]
+        shown |= _shown(services, services.covers.for_frame(unfit, query))
 
     def views(model: str, covers: list[tuple[Photo, str]]) -> Iterator[CoverView]:
         for rank, (photo, reason) in enumerate(covers[:limit], 1):

@@ -1,11 +1,15 @@
 """Listings' covers in Redis: chosen again from the top of each index, and announced until Kafka has them."""
 
 import json
+import threading
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
 from more_itertools import chunked
 
+from processors.images.crops import Frame
 from streams import metrics
 from streams.covers.candidates import Candidates
 from streams.events import CoversChanged, ListingCreated, ListingErased
@@ -13,13 +17,37 @@ from streams.storage.redis import Pipeline
 from streams.storage.store import Store
 from streams.topics import COVERS_CHANGED
 
+if TYPE_CHECKING:
+    from streams.services import Services
+
 _LISTINGS_AT_ONCE = 50
 
 
 class CoverStore(Store):
+    def __init__(self, services: "Services") -> None:
+        super().__init__(services)
+        self._framed, self._lock = LRUCache[object, CoversChanged](4096), threading.Lock()
+
     def load(self, listings: Sequence[str]) -> list[CoversChanged | None]:
         stored = self.redis.mget(map(self.keys.covers, listings)) if listings else []
         return [CoversChanged.model_validate_json(covers) if covers else None for covers in stored]
+
+    def for_frame(self, stored: Sequence[CoversChanged], frame: Frame) -> dict[str, CoversChanged]:
+        """These listings' covers, chosen again for a size. A process remembers them until anything in them changes."""
+        ranking, names = self.services.models.ranking(), (self.keys.listing_changes, self.keys.business_type)
+        changes = chunked(self.redis.mget(name(one.listing) for one in stored for name in names) if stored else [], 2)
+        stamps = {
+            one.listing: (one.listing, one.revision, ranking.changed_at, frame.width, frame.height, *change)
+            for one, change in zip(stored, changes, strict=True)
+        }
+        with self._lock:
+            found = {listing: self._framed[stamp] for listing, stamp in stamps.items() if stamp in self._framed}
+        chosen = Candidates(self.services, ranking, list(stamps.keys() - found.keys()), frame.fits).choose()
+        for one in (one for one in stored if one.listing in chosen):
+            found[one.listing] = one.model_copy(update={"covers": chosen[one.listing], "model": ranking.active.version})
+            with self._lock:
+                self._framed[stamps[one.listing]] = found[one.listing]
+        return found
 
     def apply(self, events: Sequence[ListingCreated | ListingErased]) -> set[str]:
         """Keep each listing's latest type of business. Returns those that have photos or covers, to be refreshed."""

@@ -146,7 +146,6 @@ def test_a_cover_that_would_lose_its_subject_or_be_enlarged_gives_way(api):
     assert (covers(**BANNER, limit=1), covers(**BANNER)) == (["wide"], ["wide", "upright", "small", "dreadful"])
     assert covers(width=4096, height=4096, limit=2) == ["upright", "small"]
     api.patch("/v1/photos/small", json={"pinned": True})
-    api.services.covers.refresh(["cafe"])
     assert covers(**BANNER, limit=2) == ["small", "wide"]
 
 
