@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import click
 import numpy as np
 import torch
 
-from models.bundle import MANIFEST, check_vacant, write_bundle
+from models.bundle import MANIFEST, Bundle, check_vacant, load_bundle, write_bundle
 from models.manifest import FORMAT, Logistic, Manifest
 from models.recipes import gaze, prompts, sources, student, views
 from models.recipes.cache import Array
@@ -32,9 +33,9 @@ from processors.subjects import SUBJECTS
 MIXES = {
     "accurate": Logistic(technical=0.38, appeal=0.57, camera=0.05),
     # The student learns technical quality more fully than appeal, which would otherwise be drowned.
-    "fast": Logistic(technical=0.3, appeal=0.65, camera=0.05),
+    "fast": Logistic(technical=0.28, appeal=0.67, camera=0.05),
 }
-STIFFNESS = {"accurate": 3, "fast": 0.3}  # The student is steadied by its own loss.
+STIFFNESS = {"accurate": 5, "fast": 0.3}  # The student is steadied by its own loss.
 
 
 class Teaching:
@@ -85,11 +86,11 @@ def build_accurate(teaching: Teaching, out: Path) -> None:
     (out / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def build_fast(teaching: Teaching, out: Path) -> None:
+def build_fast(teaching: Teaching, out: Path, start: Bundle) -> None:
     cache_frozen(teaching.corpus, teaching.photos, teaching.work / "frozen", usable_cores())
     features = Features(teaching.work / "frozen")
     lessons = student.Lessons(teaching.photos, teaching.features, teaching.heads, teaching.opinions)
-    heads = student.new_heads(features, lessons)
+    heads = student.new_heads(start)
     student.train_scores(heads, features, lessons)
     student.train_content(heads, features, lessons)
     maps = features.run(network.attended, list(teaching.looks))
@@ -103,8 +104,8 @@ def build_fast(teaching: Teaching, out: Path) -> None:
         description="MobileNetV3-Large with heads distilled from SigLIP.",
         architecture="mobilenet",
         embedding_size=network.EMBEDDING,
-        duplicate_similarity=0.72,
-        subject_similarity=0.4,
+        duplicate_similarity=0.7,
+        subject_similarity=0.38,
     )
     write_bundle(out, export_network(network.Network(heads, pretrained=True), views.SIZE).SerializeToString(), manifest)
 
@@ -112,13 +113,15 @@ def build_fast(teaching: Teaching, out: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Choice(["fast", "accurate"]))
 @click.argument("corpus", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--work", required=True, type=click.Path(path_type=Path), help="Keeps features (6 GB) between runs.")
+@click.option("--work", required=True, type=click.Path(path_type=Path), help="Keeps features (7 GB) between runs.")
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the result.")
-def main(bundle: str, corpus: Path, work: Path, out: Path) -> None:
+@click.option("--start", default="fast", help="The bundle whose quality layers `fast` goes on from.")
+def main(bundle: str, corpus: Path, work: Path, out: Path, start: str) -> None:
     torch.set_num_threads(1)  # Each core takes its own photos, which is faster than sharing each one.
     try:
         check_vacant(out)
-        (build_fast if bundle == "fast" else build_accurate)(Teaching(corpus, work, STIFFNESS[bundle]), out)
+        build = partial(build_fast, start=load_bundle(start)) if bundle == "fast" else build_accurate
+        build(Teaching(corpus, work, STIFFNESS[bundle]), out)
     except InputError as error:
         raise click.ClickException(str(error)) from error
 

@@ -15,9 +15,9 @@ from models.training.siglip import FEATURES, WIDTH
 from processors.subjects import SUBJECTS
 
 LOGIT_SCALE = 117.33  # SigLIP's own.
-RIDGE = 6000
+RIDGE = 10000
 SPOILED_GAP = 1.5  # In standard deviations of BIQ2021's opinion scores.
-PERSON = list(SUBJECTS).index("person")
+FOOD, PERSON = map(list(SUBJECTS).index, ("food", "person"))
 FLAT = [list(SUBJECTS).index(subject) for subject in ("menu", "document", "screenshot", "graphic")]
 
 
@@ -61,7 +61,8 @@ def _quality(
     scores = np.array([opinions[name] for name in files if name in opinions])
     targets = np.r_[(scores - scores.mean()) / scores.std(), np.full(len(gaps), SPOILED_GAP)].astype("f4")
     weight = np.zeros((2, FEATURES), np.float32)
-    weight[0] = Ridge(RIDGE, fit_intercept=False).fit(np.vstack([rated - rated.mean(0), gaps]), targets).coef_
+    rows, counts = np.vstack([rated - rated.mean(0), gaps]), np.r_[np.ones(len(rated)), np.full(len(gaps), 0.5)]
+    weight[0] = Ridge(RIDGE, fit_intercept=False).fit(rows, targets, counts).coef_
     for better, worse in prompts.APPEAL:
         direction = (texts[better] - texts[worse]) * spread[:WIDTH]
         weight[1, :WIDTH] += direction / (photos[:, :WIDTH] @ direction).std()

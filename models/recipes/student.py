@@ -8,17 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, relu
 
+from models.bundle import Bundle
 from models.recipes.cache import Array
 from models.recipes.frozen import Features
-from models.recipes.opinions import PERSON, hinted, stated_unless_doubtful
+from models.recipes.opinions import FOOD, PERSON, hinted, stated_unless_doubtful
 from models.recipes.sources import expected, source_of, stated, student_views, validation
 from models.training.accurate import AccurateHeads
+from models.training.export import load_network
 from models.training.network import CONTENT, HIDDEN, POOLED, Frozen, Heads
 from models.training.siglip import WIDTH
 from models.training.spoil import SPOILERS
 
 HINTS = 64  # Principal components of the teacher's embedding. Learning them too teaches what a photo shows.
 MARGINS = torch.tensor([1.1, 0.7, 0.3])  # How far each quality score must fall when a photo is spoiled.
+DISHES = 0.3  # A dish appeals only if it is clearly shown, so this much of its technical quality joins its appeal.
 
 
 class Lessons:
@@ -56,6 +59,7 @@ class Lessons:
         self.people[seen] = torch.maximum(flags[:, 0], subjects[:, PERSON])
 
         # Where people rated a photo, their score counts most. It is put on the scale of the teacher's.
+        scores[:, 1] += DISHES * subjects[:, FOOD] * scores[:, 0]
         self.scores = spread_out(scores[:, :3])
         self.scores[[source_of(file).kind != "photo" for file in files]] = torch.nan
         rated, technical = torch.tensor([opinions.get(file, torch.nan) for file in files]), self.scores[:, 0]
@@ -78,11 +82,13 @@ def _hidden(heads: Heads, layers: Callable[[Frozen, Tensor], Tensor], frozen: Fr
         return layers(frozen, heads.standardise(frozen.pooled) * kept).float()
 
 
-def _optimise(mix: nn.Linear, others: list[nn.Module], loss: Callable[[Tensor], Tensor], batches: Tensor) -> None:
+def _optimise(
+    mix: nn.Linear, others: list[nn.Module], loss: Callable[[Tensor], Tensor], batches: Tensor, rate: float
+) -> None:
     # Thousands of correlated inputs feed `mix`. At the other layers' rate, its units die.
     optimiser = torch.optim.AdamW([mix.weight], weight_decay=8, fused=True)
     optimiser.add_param_group({"params": [mix.bias, *nn.ModuleList(others).train().parameters()], "weight_decay": 0.1})
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [2e-4, 3e-3], len(batches), pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate / 15, rate], len(batches), pct_start=0.1)
     for batch in batches:
         optimiser.zero_grad()
         loss(batch).backward()
@@ -91,15 +97,16 @@ def _optimise(mix: nn.Linear, others: list[nn.Module], loss: Callable[[Tensor], 
     nn.ModuleList(others).eval()
 
 
-def new_heads(features: Features, lessons: Lessons) -> Heads:
+def new_heads(start: Bundle) -> Heads:
+    """Untrained, but for the layers behind `scores`, which go on from those of an earlier bundle."""
     torch.manual_seed(0)
-    heads = Heads().eval()
-    sample = features.take([file for file in lessons.files if source_of(file).kind == "photo"][:3000]).pooled
-    heads.centre, heads.scale = sample.mean(0), 1 / (3 * sample.std(0) + 0.01)
+    heads, earlier = Heads().eval(), load_network(start)[0].heads
+    for name in "centre", "scale", "middle", "late", "mix", "scores":
+        setattr(heads, name, getattr(earlier, name))
     return heads
 
 
-def train_scores(heads: Heads, features: Features, lessons: Lessons, steps: int = 1600) -> None:
+def train_scores(heads: Heads, features: Features, lessons: Lessons, steps: int = 800) -> None:
     """Each photo is seen as it is and as one other view: mostly its twin or a spoiled copy."""
     hint, dice = nn.Linear(HIDDEN, HINTS), random.Random(0)
     odds = {"": 0.01, "caption": 0, "twin": 4} | dict.fromkeys(SPOILERS, 4)
@@ -130,10 +137,14 @@ def train_scores(heads: Heads, features: Features, lessons: Lessons, steps: int 
     weights[lessons.scores[:, 0].isfinite()] = 0.7
     weights[lessons.scores[:, 1].isfinite()] = 1
     batches = torch.multinomial(weights, steps * 96, replacement=True).view(steps, -1)
-    _optimise(heads.mix, [heads.middle, heads.late, heads.scores, hint], loss, batches)
+    before = [weight.detach().clone() for weight in heads.parameters()]
+    _optimise(heads.mix, [heads.middle, heads.late, heads.scores, hint], loss, batches, 1e-3)
+    # Halfway between the two, the weights judge better than at either end.
+    for weight, earlier in zip(heads.parameters(), before, strict=True):
+        weight.data.lerp_(earlier, 0.5)
 
 
-def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int = 2400) -> None:
+def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int = 3000) -> None:
     content, hint = heads.content, nn.Linear(CONTENT, HINTS)
     shown = lessons.subjects[:, 0].isfinite() | ~lessons.expected.all(1)
     views = [(name, at) for at in shown.nonzero()[:, 0].tolist() for name in lessons.views[at]]
@@ -157,4 +168,4 @@ def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int
     shares = lessons.subjects.where(lessons.subjects.isfinite(), nn.functional.normalize(lessons.expected.float(), p=1))
     weights = shares[owners] @ shares[owners].mean(0).pow(-0.3)
     batches = torch.multinomial(weights, steps * 128, replacement=True).view(steps, -1)
-    _optimise(content.mix, [content.middle, content.late, content.subjects, content.flags, hint], loss, batches)
+    _optimise(content.mix, [content.middle, content.late, content.subjects, content.flags, hint], loss, batches, 3e-3)
