@@ -18,7 +18,7 @@ BARRED = {
     "captioned": "Text seems to be laid over it",
 }
 """The labels that are never covers unless pinned or named in a site's own mix, each with the reason to give."""
-SUSPICION = 0.3
+SUSPICION = 0.25
 """The probability from which a photo is barred. Stored indexes follow from it, so a change needs a migration."""
 
 

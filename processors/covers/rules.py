@@ -10,7 +10,7 @@ from processors.judgement import CATEGORIES
 from processors.settings import CoverSettings
 
 Fits = Callable[[Composition], bool]
-SURE = 0.6
+SURE = 0.5
 """The subjects that suit a listing must together be this probable."""
 
 

@@ -95,7 +95,7 @@ def test_what_is_off_the_subject_appears_only_when_there_would_be_no_cover():
 
 def test_doubt_between_suitable_subjects_does_no_harm_and_other_doubt_does():
     unsure = photo("unsure", subjects={"dining room": 0.4, "bar": 0.3, "lobby": 0.2})
-    assert chosen([unsure, photo("raw", subjects={"food": 0.5, "animal": 0.45})], "restaurant") == ["unsure"]
+    assert chosen([unsure, photo("raw", subjects={"food": 0.45, "animal": 0.4})], "restaurant") == ["unsure"]
 
 
 def test_the_photos_of_a_listing_with_no_type_say_what_it_is_about():
