@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 import numpy as np
 from PIL import Image, ImageOps
-from scipy.io import loadmat
 
 from models.bundle import load_bundle
 from models.evaluation.statistics import auc, estimate, rank_correlation, share
@@ -93,7 +92,7 @@ class Card:
 
         self.show_share("Category of held-out food", [j.category == "food" for j in unseen("dishes")])
         self.show_share("Held-out logos caught", [j.logo >= 0.5 for j in unseen("logos")])
-        self.show_share("OSIE photos taken for logos", [j.logo >= 0.5 for j in unseen(sources.GAZE)])
+        self.show_share("OSIE photos taken for logos", [j.logo >= 0.5 for j in unseen(sources.OSIE)])
         for title, food in ("dishes", True), ("other photos", False):
             rated = {corpus / name: r for name, r in sources.ratings().items() if name.startswith("dishes/") == food}
             files = self.sample(list(rated))
@@ -125,12 +124,9 @@ class Card:
             )
 
     def attention(self, corpus: Path) -> None:
-        self.crops("OSIE", {corpus / name: rows for name, rows in list(gaze.fixations(corpus).items())[gaze.TRAINED :]})
-        folder, looks = corpus / "heldout" / "gaze", {}
-        viewers = loadmat(folder / "fixations.mat", simplify_cells=True)["fixations"]
-        for file, rows in zip(sorted(folder.glob("*.jpg")), viewers, strict=True):
-            looks[file] = np.vstack([each for each in rows if each.size])[:, [1, 0]] / Image.open(file).size
-        self.crops("Scenes", looks)
+        looks = gaze.fixations(corpus, trained=False)
+        for source in gaze.TRAINED:
+            self.crops(source, {corpus / name: rows for name, rows in looks.items() if name.startswith(source)})
 
     def biq(self, corpus: Path) -> None:
         scores = {corpus / name: score for name, score in sources.opinion_scores(corpus, "Test").items()}

@@ -19,7 +19,8 @@ from models.recipes.cache import Array
 from models.recipes.calibration import calibrate_bundle
 from models.recipes.embedding import fit_embedding
 from models.recipes.frozen import Features, cache_frozen
-from models.recipes.opinions import fit_heads, stated_unless_doubtful
+from models.recipes.opinions import LOOSE, MIX, fit_heads, stated_unless_doubtful
+from models.recipes.steadying import saved_again, steady_scores
 from models.recipes.teacher import teacher_features, text_features
 from models.training import accurate, network
 from models.training.export import export_network
@@ -31,11 +32,11 @@ from processors.scoring import histogram_entropy
 from processors.subjects import SUBJECTS
 
 MIXES = {
-    "accurate": Logistic(technical=0.38, appeal=0.57, camera=0.05),
+    "accurate": MIX,
     # The student learns technical quality more fully than appeal, which would otherwise be drowned.
     "fast": Logistic(technical=0.28, appeal=0.67, camera=0.05),
 }
-STIFFNESS = {"accurate": 5, "fast": 0.3}  # The student is steadied by its own loss.
+STIFFNESS = {"accurate": 12, "fast": LOOSE}  # The student is steadied by its own loss.
 
 
 class Teaching:
@@ -45,7 +46,7 @@ class Teaching:
         self.corpus, self.work = corpus, work
         self.photos = sources.files(corpus)
         self.opinions, self.cameras = sources.opinion_scores(corpus), sources.camera_labels(corpus)
-        self.looks = dict(list(gaze.fixations(corpus).items())[: gaze.TRAINED])
+        self.looks = gaze.fixations(corpus, trained=True)
         self.features = self.look("siglip", sources.teacher_views(self.photos))
         texts = text_features(list(chain(*prompts.APPEAL, *prompts.SUBJECTS.values())))
         self.heads = fit_heads(self.features, texts, self.opinions, self.cameras, stiffness)
@@ -96,6 +97,7 @@ def build_fast(teaching: Teaching, out: Path, start: Bundle) -> None:
     maps = features.run(network.attended, list(teaching.looks))
     gaze.train_attention(heads.content.attention, maps, list(teaching.looks.values()))
     sharp = [file for file in lessons.files if teaching.photos[file] and sources.source_of(file).kind == "photo"]
+    steady_scores(heads, saved_again(heads, teaching.corpus, sharp[:1200]))
     fit_embedding(heads, features, sharp)
     scores = features.run(lambda frozen: heads(frozen)[0], teaching.held_out).numpy()
     manifest = teaching.manifest(

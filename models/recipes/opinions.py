@@ -7,6 +7,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
 
+from models.manifest import Logistic
 from models.recipes import prompts
 from models.recipes.cache import Array
 from models.recipes.sources import expected, file_of, people_labels, source_of, spoiled, stated, validation
@@ -17,6 +18,8 @@ from processors.subjects import SUBJECTS
 LOGIT_SCALE = 117.33  # SigLIP's own.
 RIDGE = 10000
 SPOILED_GAP = 1.5  # In standard deviations of BIQ2021's opinion scores.
+LOOSE = 0.3  # The least stiffness.
+MIX = Logistic(technical=0.38, appeal=0.57, camera=0.05)
 FOOD, PERSON = map(list(SUBJECTS).index, ("food", "person"))
 FLAT = [list(SUBJECTS).index(subject) for subject in ("menu", "document", "screenshot", "graphic")]
 
@@ -71,8 +74,10 @@ def _quality(
     twins = _changes(features, [f"{name}#twin" for name in files]) / spread
     kept = photos.T @ photos / len(photos) + 0.5 * gaps.T @ gaps / len(gaps) + 0.02 * np.eye(FEATURES, dtype="f4")
     moved = twins.T @ twins / len(twins) + 0.5 * np.diag(twins.var(0))
-    steady: Array = np.linalg.solve(kept + stiffness * moved, kept @ weight.T).T / spread
-    return steady
+    loose, steady = (np.linalg.solve(kept + each * moved, kept @ weight.T).T for each in (LOOSE, stiffness))
+    loose, steady = (each / (photos @ each.T).std(0)[:, None] for each in (loose, steady))
+    # A steady technical score agrees less with people. So it stays loose, and appeal makes up for that in the blend.
+    return np.stack([loose[0], steady[1] + MIX.technical / MIX.appeal * (steady[0] - loose[0])]) / spread
 
 
 def _fit_content(heads: AccurateHeads, names: list[str], rows: Tensor) -> None:
@@ -113,7 +118,7 @@ def fit_heads(
 ) -> AccurateHeads:
     """All but `attention`. The three quality scores have mean 0 and spread 1 over the training photos.
 
-    The more `stiffness`, the less they move when a photo is mirrored or saved again, and the less they see.
+    The more `stiffness`, the less their blend moves when a photo is mirrored or saved again, and the less it sees.
     """
     torch.manual_seed(0)
     features = {name: row for name, row in features.items() if not validation(name)}

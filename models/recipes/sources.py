@@ -14,7 +14,7 @@ from models.training.spoil import SPOILERS
 from processors.errors import InputError
 from processors.subjects import SUBJECTS
 
-BIQ, CAMERAS, GAZE = "biq2021/Images", "camera-class", "osie"
+BIQ, CAMERAS, OSIE, SCENERY = "biq2021/Images", "camera-class", "osie", "scenery"
 DRAWN = "drawn"  # A source with no files: posters drawn from their name.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -112,8 +112,8 @@ def people_labels() -> dict[str, int]:
 
 
 def validation(name: str) -> bool:
-    """Whether a view is kept for choosing recipes and for calibration. OSIE trains only the map of attention."""
-    return folder_of(name) == GAZE or file_of(name) in ratings() or seed_of(file_of(name)) // 7 % 16 == 0
+    """Whether a view is kept for choosing recipes and for calibration. Fixations train only `attention`."""
+    return folder_of(name) in (OSIE, SCENERY) or file_of(name) in ratings() or seed_of(file_of(name)) // 7 % 16 == 0
 
 
 def files(corpus: Path) -> dict[str, bool]:

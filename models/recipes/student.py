@@ -144,7 +144,7 @@ def train_scores(heads: Heads, features: Features, lessons: Lessons, steps: int 
         weight.data.lerp_(earlier, 0.5)
 
 
-def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int = 3000) -> None:
+def train_content(heads: Heads, features: Features, lessons: Lessons, steps: int = 2600) -> None:
     content, hint = heads.content, nn.Linear(CONTENT, HINTS)
     shown = lessons.subjects[:, 0].isfinite() | ~lessons.expected.all(1)
     views = [(name, at) for at in shown.nonzero()[:, 0].tolist() for name in lessons.views[at]]
