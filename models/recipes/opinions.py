@@ -77,7 +77,8 @@ def _quality(
     loose, steady = (np.linalg.solve(kept + each * moved, kept @ weight.T).T for each in (LOOSE, stiffness))
     loose, steady = (each / (photos @ each.T).std(0)[:, None] for each in (loose, steady))
     # A steady technical score agrees less with people. So it stays loose, and appeal makes up for that in the blend.
-    return np.stack([loose[0], steady[1] + MIX.technical / MIX.appeal * (steady[0] - loose[0])]) / spread
+    appeal = steady[1] + MIX.technical / MIX.appeal * (steady[0] - loose[0])
+    return np.stack([loose[0] / spread, appeal / spread])
 
 
 def _fit_content(heads: AccurateHeads, names: list[str], rows: Tensor) -> None:
