@@ -117,19 +117,21 @@ def _suggested(counts: Mapping[str, int], model: CoverModel, labels: tuple[str, 
     shown = {label: counts[label] for label in model.subjects or labels if counts.get(label) and label not in BARRED}
     total, commonest = sum(shown.values()), max(shown, key=shown.__getitem__, default="")
     count, rivals = shown.get(commonest, 0), sum(shown[label] for label in shown.keys() - {commonest, *_SHOP})
+    frequent = [label for label in shown if shown[label] >= max(2, total / 5) and label != "menu"]
     # Without subjects, `other` also holds every selfie and receipt.
     if (
         commonest in _THINGS
         and count > rivals
         and count >= min(total, max(2, total * (0.33 if model.subjects else 0.6)))
     ):
-        frequent = [label for label in shown if shown[label] >= max(2, total / 5) and label != "menu"]
         places = [commonest, "shop floor", commonest, "storefront", commonest, commonest]
         return _mix(_OWN_PHOTOS, places, frequent, labels)
     telling = {label: shown[label] for label in shown if label not in _THINGS or label == "product"}
     mixes = (_built_in(name, labels) for name, row in _TABLE.items() if _items(row["places"])[0] not in _THINGS)
     likeliest = max(mixes, key=lambda mix: mix.likelihood(telling))
-    return Mix(_OWN_PHOTOS, likeliest.places, likeliest.also)
+    # A shop's mix has places for products, which a stray one must not take on the strength of a guess.
+    strays = set(_THINGS).difference(frequent)
+    return Mix(_OWN_PHOTOS, tuple(place for place in likeliest.places if not place & strays), likeliest.also - strays)
 
 
 def _named_labels(name: str, labels: Collection[str]) -> Labels:

@@ -103,6 +103,7 @@ def test_the_photos_of_a_listing_with_no_type_say_what_it_is_about():
     assert chosen(pets + NEVER) == ["animal0", "animal1", "animal2", "animal3", "shop_floor0"]
     assert chosen(several(3, product=0.6) + several(1, animal=0.9)) == ["product0", "product1", "product2"]
     assert chosen(several(2, animal=0.9) + several(1, food=0.5, bar=0.4)) == ["food0", "bar0"]
+    assert "product0" not in chosen(several(shop_floor=0.5, storefront=0.5) + several(1, product=0.9))
     assert "food0" not in chosen(several(landscape=0.5) + several(1, food=0.9))
     assert chosen(several(menu=0.9) + several(2, food=0.5)) == ["food0", "food1"]
 
