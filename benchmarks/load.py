@@ -14,10 +14,12 @@ from shutterline.stack.supervisor import Stack
 from streams.photos.queries import photo_totals
 from streams.pipeline import INPUTS
 from streams.services import Services
+from tests.support import ANY_SUBJECT
 
 UPLOADERS = 4
 LOCAL = dict.fromkeys(["SHUTTERLINE_KAFKA", "SHUTTERLINE_REDIS", "SHUTTERLINE_BLOBS"], "")
 LOCAL["SHUTTERLINE_WEBHOOK__ENABLED"] = "false"
+LOCAL["SHUTTERLINE_COVERS"] = json.dumps(ANY_SUBJECT)  # Whatever the photos show, they reach the covers.
 
 
 def distinct(jpeg: bytes, number: int) -> list[bytes | memoryview]:

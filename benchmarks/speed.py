@@ -71,6 +71,8 @@ def delays(load: Load, photos: list[bytes], numbers: range) -> list[float]:
         sent = time.perf_counter()
         photo = load.upload(f"new-{number}", photos[number % len(photos)], number)
         while photo not in [cover["id"] for cover in load.call("GET", f"/v1/listings/new-{number}/covers")["covers"]]:
+            if time.perf_counter() - sent > 10:
+                raise RuntimeError(f"Photo {photo} did not become a cover within 10 seconds.")
             time.sleep(0.01)
         return 1000 * (time.perf_counter() - sent)
 
