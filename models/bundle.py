@@ -148,7 +148,7 @@ def _install_accurate(folder: Path) -> None:
         command = [sys.executable, "-P", "-m", "models.training.accurate", str(folder)]
         if subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
             raise InputError(
-                "could not download and convert the accurate model from huggingface.co. Check the connection, "
+                "could not download and convert the accurate model from Hugging Face. Check the connection, "
                 f"set HF_ENDPOINT to a mirror, or copy the folder {folder} from another machine"
             )
 
