@@ -34,8 +34,10 @@ class CoverStore(Store):
 
     def for_frame(self, stored: Sequence[CoversChanged], frame: Frame) -> dict[str, CoversChanged]:
         """These listings' covers, chosen again for a size. A process remembers them until anything in them changes."""
+        if not stored:
+            return {}
         ranking, names = self.services.models.ranking(), (self.keys.listing_changes, self.keys.business_type)
-        changes = chunked(self.redis.mget(name(one.listing) for one in stored for name in names) if stored else [], 2)
+        changes = chunked(self.redis.mget(name(one.listing) for one in stored for name in names), 2)
         stamps = {
             one.listing: (one.listing, one.revision, ranking.changed_at, frame.width, frame.height, *change)
             for one, change in zip(stored, changes, strict=True)
