@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import click
 import pyvips
 
+from benchmarks.load import LOCAL
 from shutterline.client import Client
 from shutterline.offline.files import find_photos
 from shutterline.output import print_table
@@ -48,7 +49,7 @@ def main(paths: tuple[str, ...]) -> None:
     files = [Path(file).read_bytes() for file in find_photos(paths)]
     with (
         tempfile.TemporaryDirectory() as data,
-        Stack(data) as stack,
+        Stack(data, settings=LOCAL) as stack,
         closing(Client(stack.client_settings())) as client,
     ):
         ids = [
