@@ -33,6 +33,9 @@ class Topic:
     def _by_name(self) -> dict[str, type[Event]]:
         return {kind.model_fields["type"].default: kind for kind in self.types}
 
+    def message(self, event: Event) -> Message:
+        return Message(self.name, event.key().encode(), event.model_dump_json().encode(), 0)
+
     def parse(self, message: Message) -> Event:
         """Raises only `InputError`, whatever the record holds."""
         try:

@@ -13,7 +13,7 @@ from shutterline.api.bodies import picture_body, read_picture
 from shutterline.api.guards import pools
 from shutterline.api.guards.routes import api_router
 from shutterline.api.pictures import framed, revalidated
-from shutterline.service import edits, erasure, photos
+from shutterline.service import edits, erasure, photos, uploads
 from shutterline.service.covers import PhotoWithStanding
 from shutterline.service.photos import ListingSummary, PhotoPage
 from shutterline.service.views import MAX_PAGE
@@ -59,11 +59,11 @@ class Listings(Record):
     listings: list[ListingSummary]
 
 
-@router.post("/listings/{listing}/photos", status_code=202, openapi_extra=picture_body(photos.UploadFields))
+@router.post("/listings/{listing}/photos", status_code=202, openapi_extra=picture_body(uploads.UploadFields))
 async def upload_photo(listing: Id, request: Request, services: Service, _: Uploader) -> Accepted:
     """Accept a photo. The answer comes once its blob and its event are durable."""
-    data, fields = await read_picture(request, photos.UploadFields)
-    photo = await pools.uploads(photos.upload_photo)(services, listing, data, fields)
+    data, fields = await read_picture(request, uploads.UploadFields)
+    photo = await pools.uploads(uploads.upload_photo)(services, listing, data, fields)
     return Accepted(id=photo.id, status=photo.status if photo.exists else "deleted")
 
 

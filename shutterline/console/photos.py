@@ -13,12 +13,12 @@ from shutterline.api import photos as api
 from shutterline.api.access import Service
 from shutterline.api.bodies import picture_body, read_picture
 from shutterline.api.guards import pools
-from shutterline.api.pictures import picture_response
+from shutterline.api.pictures import PictureAnswers
 from shutterline.archive import content_id
 from shutterline.console.pages import PAGE, Offset, TypedId, last_page, page_router, render
 from shutterline.console.sessions import Reader, Uploader
 from shutterline.console.wording import link
-from shutterline.service import photos
+from shutterline.service import photos, uploads
 from shutterline.service.covers import listing_covers
 from shutterline.service.listings import listing_views
 from shutterline.service.pictures import Picture
@@ -91,16 +91,16 @@ class _Dropped(Record):
     """The listing had this very file, so it was not uploaded again."""
 
 
-def _add(services: Services, listing: str, data: bytes, fields: photos.UploadFields) -> _Dropped:
+def _add(services: Services, listing: str, data: bytes, fields: uploads.UploadFields) -> _Dropped:
     (same,) = services.photos.load([content_id(listing, fields.user, data)])
     if not fields.id and (same.ready or same.pending) and same.uploads[-1].listing == listing:
         return _Dropped(id=same.id, known=True)
-    return _Dropped(id=photos.upload_photo(services, listing, data, fields).id, known=False)
+    return _Dropped(id=uploads.upload_photo(services, listing, data, fields).id, known=False)
 
 
-@router.post("/listings/{listing}/photos", openapi_extra=picture_body(photos.UploadFields))
+@router.post("/listings/{listing}/photos", openapi_extra=picture_body(uploads.UploadFields))
 async def drop_photo(listing: Id, request: Request, services: Service, key: Uploader) -> _Dropped:
-    return await pools.uploads(_add)(services, listing, *await read_picture(request, photos.UploadFields))
+    return await pools.uploads(_add)(services, listing, *await read_picture(request, uploads.UploadFields))
 
 
 @router.get("/uploads")
@@ -133,7 +133,8 @@ async def photo_picture(
         return Picture.of(photos.ready_photo(services, id, key), frame, services.models.ranking().active.version)
 
     headers = {"Cache-Control": "private, no-cache"}
-    return await picture_response(request, services, await run_in_threadpool(picture), headers)
+    answers: PictureAnswers = request.app.state.pictures
+    return await answers(request, await run_in_threadpool(picture), headers)
 
 
 @router.get("/photos/{id}/measures")

@@ -1,47 +1,25 @@
-"""Uploading, deleting and reading photos.
+"""Deleting and reading photos.
 
 Each change is durable on Kafka before it returns. Most are then applied to Redis at once, so that the caller's next
 read shows them. The `covers` stage applies the same event again, which changes nothing, and does the rest.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import get_args
 
-from processors.errors import Conflict, Forbidden, NotFound
-from processors.images.decode import decode, probe
+from processors.errors import Forbidden, NotFound
+from processors.images.decode import decode
 from processors.images.measures import Measures, measure
-from processors.record import Id, Record
-from shutterline.archive import content_id
+from processors.record import Record
 from shutterline.service.covers import PhotoWithStanding, with_standing
 from shutterline.service.views import sees_hidden, visible
-from streams import metrics
-from streams.events import Clearable, Described, FileName, PhotoDeleted, PhotoEdited, PhotoUploaded, Votes
+from streams.events import PhotoDeleted, PhotoEdited
 from streams.photos import queries
 from streams.photos.indexes import Order
 from streams.photos.state import Photo
-from streams.photos.store import ID_TAKEN
 from streams.services import Services
 from streams.storage.api_keys import ApiKey
-from streams.storage.blobs import MissingBlob, blob_key
-from streams.topics import PHOTOS_BACKFILL, PHOTOS_EDITED, PHOTOS_UPLOADED
-
-
-class UploadFields(Described):
-    id: Id | None = None
-    """The caller's own ID. Without one, it is made from the bytes, the user and the listing."""
-    file_name: FileName | None = None
-    """By default, that of the form's file."""
-    backfill: bool = False
-    """Analyse it when live uploads leave room, as for an archive."""
-    hidden: bool | None = None
-    """Hide or show the photo."""
-    pinned: bool | None = None
-    votes: Votes | None = None
-
-    def clears(self, name: str) -> bool:
-        """A field that is sent empty loses its value, and one that is left out keeps it."""
-        return name in self.model_fields_set and getattr(self, name) in (None, ())
+from streams.storage.blobs import MissingBlob
+from streams.topics import PHOTOS_EDITED
 
 
 class PhotoPage(Record):
@@ -55,36 +33,6 @@ class ListingSummary(Record):
     photos: int
     refused: int
     """Files that were rejected or failed, which are not counted as photos."""
-
-
-def upload_photo(services: Services, listing: str, data: bytes, fields: UploadFields) -> Photo:
-    probe(data, services.config.images)
-    services.publisher.check_if_suspect()
-    photo_id = fields.id or content_id(listing, fields.user, data)
-    with services.photos.claim(photo_id, listing) if fields.id else nullcontext():
-        known, revision = services.photos.before_upload(photo_id, listing, fields.user)
-        if known.exists and known.uploads[-1].listing != listing:
-            raise Conflict(ID_TAKEN)
-        # The event names the photo's user even if the caller did not, so that an erasure finds it in any order.
-        if known.exists and not fields.user and not services.photos.is_erased(known.uploads[-1]):
-            fields = fields.model_copy(update={"user": known.uploads[-1].user})
-        event = PhotoUploaded(
-            **fields.model_dump(exclude={"id", "backfill", "hidden"}),
-            id=photo_id,
-            revision=revision,
-            listing=listing,
-            blob=blob_key("originals", photo_id, revision),
-            # Analysis hides a known photo again if its picture turns out to be another.
-            hidden=fields.hidden or (services.config.start_hidden and not known.exists),
-            clear=tuple(name for name in get_args(Clearable) if known.exists and fields.clears(name)),
-        )
-        services.blobs.put(event.blob, data)
-        services.publisher.send(PHOTOS_BACKFILL if fields.backfill else PHOTOS_UPLOADED, [event])
-        ((_, photo),) = services.photos.apply([event])
-    metrics.UPLOADS.inc()
-    if fields.hidden is False and (photo.hidden or services.config.start_hidden):
-        return accept(services, PhotoEdited(id=photo_id, revision=revision + 1, hidden=False))
-    return photo
 
 
 def delete_photo(services: Services, photo_id: str) -> None:

@@ -12,7 +12,7 @@ import structlog
 from streams.events import WebhookCall
 from streams.runtime.stage import Job
 from streams.services import Services
-from streams.topics import WEBHOOKS_REPLAYED, Message
+from streams.topics import WEBHOOKS_REPLAYED
 from streams.webhooks.retries import Retries
 from streams.webhooks.site import Answer, open_session, post
 from streams.webhooks.store import slot
@@ -113,7 +113,7 @@ class Sender:
             log.warning("webhook failed", why=answer.why)
 
     def _bury(self, call: WebhookCall, answer: Answer) -> None:
-        message = Message(WEBHOOKS_REPLAYED.name, call.key().encode(), call.model_dump_json().encode(), 0)
+        message = WEBHOOKS_REPLAYED.message(call)
         reason = f"{answer.why}, again and again for {call.about} {call.id}, while it accepted other calls."
         self._services.dead_letters.add(NAME, message, reason)
 

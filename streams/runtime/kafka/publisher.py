@@ -70,7 +70,7 @@ class Publisher:
             self.check()
 
     def send(self, topic: Topic, events: Iterable[Event]) -> None:
-        self.send_raw([Message(topic.name, e.key().encode(), e.model_dump_json().encode(), 0) for e in events])
+        self.send_raw(list(map(topic.message, events)))
 
     def send_raw(self, messages: Sequence[Message]) -> None:
         """A timestamp of 0 means now."""
