@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from processors.errors import Denied, InputError, Unavailable
 from streams.config import OR_LOCAL
+from streams.storage import direct_io
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MARKER = "shutterline.json"
 UNMARKED = f"The blob store has no {MARKER}. Is it mounted, and the one that the API writes to?"
 
+_READ_ONCE = "originals/"
 _REFUSALS = ("400", "401", "403", "404", "405", "501")
 
 Kind = Literal["originals", "renditions", "resized"]
@@ -70,7 +72,7 @@ class Blobs(Protocol):
 
 class FolderBlobs:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root, self._marker = root, root / MARKER
 
     @contextmanager
     def _errors(self, key: str) -> Iterator[None]:
@@ -83,38 +85,27 @@ class FolderBlobs:
             raise kind(f"The blob store is unavailable: {error.strerror}") from error
 
     def put(self, key: str, data: bytes) -> None:
-        path = self._root / key
-        part = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
+        path = os.path.join(self._root, key)
+        folder, part = os.path.dirname(path), f"{path}.{secrets.token_hex(4)}.part"
         with self._errors(key):
-            if key != MARKER and not (self._root / MARKER).exists():
+            if key != MARKER and not self._marker.exists():
                 raise Unavailable(UNMARKED)
-            self._make(path.parent)
+            _make(folder)
             try:
-                with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                    _uncache(file.fileno(), len(data))
-                part.replace(path)
+                with _opened(part, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+                    direct_io.write(descriptor, data, direct=key.startswith(_READ_ONCE))
+                    os.fsync(descriptor)
+                os.replace(part, path)
             except OSError:
-                part.unlink(missing_ok=True)
+                Path(part).unlink(missing_ok=True)
                 raise
-            _sync(path.parent)
-
-    def _make(self, folder: Path) -> None:
-        if not folder.is_dir():
-            self._make(folder.parent)
-            folder.mkdir(0o700, exist_ok=True)
-            _sync(folder.parent)
+            _sync(folder)
 
     def get(self, key: str, limit: int | None = None) -> bytes:
         with self._errors(key):
             try:
-                with (self._root / key).open("rb") as file:
-                    size = os.fstat(file.fileno()).st_size
-                    data = file.read(size if limit is None else min(size, limit))
-                    _uncache(file.fileno(), size)
-                    return data
+                with _opened(os.path.join(self._root, key), os.O_RDONLY) as descriptor:
+                    return direct_io.read(descriptor, limit, direct=key.startswith(_READ_ONCE))
             except FileNotFoundError:
                 raise MissingBlob(key) from None
 
@@ -137,18 +128,25 @@ def _unless_missing(error: OSError) -> None:
         raise error
 
 
-def _uncache(descriptor: int, size: int) -> None:
-    """An original is read once. Reusing its pages of the cache costs less than half as much as taking new ones."""
-    if size > 500_000 and hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+@contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _make(folder: str) -> None:
+    if not os.path.isdir(folder):
+        _make(parent := os.path.dirname(folder))
+        Path(folder).mkdir(0o700, exist_ok=True)
+        _sync(parent)
+
+
+def _sync(folder: str) -> None:
+    with _opened(folder, os.O_RDONLY) as descriptor:
+        os.fsync(descriptor)
 
 
 def open_bucket(url: str) -> "S3Store":

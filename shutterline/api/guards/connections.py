@@ -83,6 +83,11 @@ def limited_protocol(settings: Settings) -> type[asyncio.Protocol]:
 
         def on_body(self, body: bytes) -> None:
             self._unparsed = 0
+            # Added to empty bytes, a chunk reaches the application without the two copies that a bytearray makes.
+            if not self.cycle.body:
+                self.cycle.body = b""  # type: ignore[assignment]
+            elif isinstance(self.cycle.body, bytes):
+                self.cycle.body = bytearray(self.cycle.body)
             super().on_body(body)
 
     return Connection
