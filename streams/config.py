@@ -170,7 +170,7 @@ class Config(Record):
     keep_originals: bool = True
     """Keep each uploaded file after analysis. The rendition is always kept."""
     decoders: int | None = Field(None, ge=1, le=256)
-    """Decoding processes in a worker for live uploads, and as many for a backfill. By default one for each core."""
+    """Decoding processes in a worker for live uploads, and as many for a backfill. By default its cores plus one."""
     decode_seconds: float = Field(60, gt=0)
     """How long one file may take before its decoder counts as hung."""
     session_seconds: float = Field(10, ge=1, le=300)

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,7 +50,7 @@ class Source(ABC):
     """Calls run on the source's own threads, so one that hangs, as on a lost mount, is only an outage."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self._well_until = name, 0.0
         self._threads = ThreadPoolExecutor(READS_AT_ONCE, f"source-{name}")
 
     @abstractmethod
@@ -61,6 +62,12 @@ class Source(ABC):
     def check(self) -> None:
         """Raise `Unavailable` unless it can be listed. An empty one is taken for a volume that is not mounted."""
         self.result(self._threads.submit(self._check))
+
+    def check_lately(self) -> None:
+        """`check`, unless one has passed a moment ago."""
+        if time.monotonic() > self._well_until:
+            self.check()
+            self._well_until = time.monotonic() + 0.25
 
     def read(self, key: str, limit: int) -> bytes:
         """At most `limit` bytes from the start. Raises `UnreadableFile` only while the source is well."""

@@ -58,6 +58,7 @@ class _Decoder:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         self._file = self._socket.makefile("rwb")
         self._started = False
+        self._terms: object = None
 
     def ask(
         self, source: Source, limits: ImageLimits, bundles: Sequence[Bundle], seconds: float
@@ -68,8 +69,12 @@ class _Decoder:
                 self._started = pickle.load(self._file)
             except (OSError, EOFError) as error:
                 raise Unavailable("A decoder process did not start.") from error
-        self._socket.settimeout(seconds)
-        pickle.dump((source, limits, bundles, seconds), self._file, pickle.HIGHEST_PROTOCOL)
+        # The child keeps the terms, so they are sent only when they change.
+        changed = (terms := (limits, bundles, seconds)) != self._terms
+        if changed:
+            self._terms = terms
+            self._socket.settimeout(seconds)
+        pickle.dump((source, terms if changed else None), self._file, pickle.HIGHEST_PROTOCOL)
         self._file.flush()
         answer: Decoded | Exception = pickle.load(self._file)
         if isinstance(answer, MemoryError):
@@ -104,7 +109,8 @@ class Decoders:
         decoder = self._idle.get()
         try:
             for tried in range(_TRIES):
-                time.sleep(tried * _PAUSE_SECONDS)
+                if tried:
+                    time.sleep(tried * _PAUSE_SECONDS)
                 decoder = decoder or _Decoder()
                 try:
                     return decoder.ask(source, self._limits, bundles, self._seconds)
@@ -172,7 +178,9 @@ def serve() -> None:
         while True:
             pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
             file.flush()
-            source, limits, bundles, seconds = pickle.load(file)
+            source, terms = pickle.load(file)
+            if terms:
+                limits, bundles, seconds = terms
             signal.alarm(math.ceil(seconds) + 5)  # ends a hung decoder whose parent has died
             answer = _answer(source, limits, bundles)
             del source

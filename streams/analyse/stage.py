@@ -2,14 +2,15 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import repeat, takewhile
 
 import structlog
-from more_itertools import partition
+from more_itertools import partition, split_into
 from PIL import Image
 
 from models.runtime import Model
@@ -28,15 +29,16 @@ from streams.runtime.stage import Handler, Stage
 from streams.services import Services
 from streams.sources import FolderSource, UnreadableFile
 from streams.storage.blobs import FolderBlobs, MissingBlob, blob_key
-from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Message, Topic
+from streams.topics import PHOTOS_ANALYSED, PHOTOS_BACKFILL, PHOTOS_UPLOADED, Topic
 
 log = structlog.get_logger(__name__)
 
 Work = PhotoUploaded | RescoreRequested
 
-# A backfill batch waits this long for a gap between live ones. It bounds the backfill's share without starving it.
-_YIELD_SECONDS = 3
+# A backfill photo waits this long for a gap between live batches. It bounds the backfill's share without starving it.
+_YIELD_SECONDS = 1
 _GAP_SECONDS = 0.05
+_JUDGED_AT_ONCE = 16
 
 
 @dataclass
@@ -69,10 +71,13 @@ class Analyser(Handler):
         except Unavailable as outage:  # the worker's other stages need not wait for Triton
             log.warning("waiting", stage=stage, why=str(outage))
         config = services.config
-        self._cores = config.decoders or usable_cores()
-        self._decoders = Decoders(self._cores, config.images, config.decode_seconds, ready=topic is PHOTOS_UPLOADED)
+        # One more than the cores, to fill the moments in which the others wait for a file.
+        decoders = config.decoders or usable_cores() + 1
+        self._decoders = Decoders(decoders, config.images, config.decode_seconds, ready=topic is PHOTOS_UPLOADED)
         # More threads than decoders, so that none of those waits for the blob store.
-        self._threads = ThreadPoolExecutor(3 * self._cores, stage)
+        self._threads = ThreadPoolExecutor(2 * decoders, stage)
+        self._cores = min(decoders, usable_cores())
+        self._judges = ThreadPoolExecutor(self._cores, f"{stage}-judge")
         self._progressed = 0.0
         services.owns(self)
 
@@ -87,14 +92,12 @@ class Analyser(Handler):
         known = zip(events, services.photos.load([event.id for event in events]), strict=True)
         tasks = [_Task(event, photo) for event, photo in known if _needed(event, photo, ranking.versions)]
 
-        list(self._threads.map(lambda task: self._read(task, models), tasks))
+        self._analyse(tasks, models)
         if failed := [task for task in tasks if task.failure]:
             # An outage may have ended just now, so a photo must fail between two checks that pass.
             self.check()
-            list(self._threads.map(lambda task: self._read(task, models), (t for t in failed if not t.hung)))
+            self._analyse([task for task in failed if not task.hung], models)
             self.check()
-        for index, model in enumerate(models):
-            self._judge([task for task in tasks if task.decoded], model, index)
 
         results = [result for task in tasks if (result := self._result(task))]
         services.publisher.send(PHOTOS_ANALYSED, results)
@@ -135,7 +138,7 @@ class Analyser(Handler):
         source, bundles = self._services.sources[name], [model.bundle for model in models]
         limit = self._services.config.images.max_bytes + 1
         if isinstance(source, FolderSource):
-            source.check()  # a decoder would wait far longer for a mount that hangs
+            source.check_lately()  # a decoder would wait far longer for a mount that hangs
             try:
                 return self._decoders.decode(source.reader(key, limit), bundles)
             except UnreadableFile:
@@ -145,7 +148,13 @@ class Analyser(Handler):
                 raise
         return self._decoders.decode(source.read(key, limit), bundles)
 
-    def _read(self, task: _Task, models: Sequence[Model]) -> None:
+    def _analyse(self, tasks: Sequence[_Task], models: Sequence[Model]) -> None:
+        """Photos are judged while the next are being decoded, so that no core waits."""
+        decoded = (task for task in self._threads.map(lambda task: self._read(task, models), tasks) if task.decoded)
+        sizes = repeat(_JUDGED_AT_ONCE) if self._services.config.triton else _tapering(len(tasks), self._cores)
+        list(self._judges.map(lambda some: _judge(some, models), takewhile(bool, split_into(decoded, sizes))))
+
+    def _read(self, task: _Task, models: Sequence[Model]) -> _Task:
         services, event, task.failure = self._services, task.event, None
         source, key = (event.source, event.blob) if isinstance(event, PhotoUploaded) else (None, task.known.rendition)
         try:
@@ -159,17 +168,7 @@ class Analyser(Handler):
             with metrics.STEP_SECONDS.labels("store").time():
                 services.blobs.put(blob_key("renditions", event.id, event.revision), task.decoded.rendition)
         self._progressed = time.monotonic()
-
-    def _judge(self, tasks: list[_Task], model: Model, index: int) -> None:
-        def judge(share: list[_Task]) -> None:
-            started = time.perf_counter()
-            judgements = model.judge([task.decoded.inputs[index] for task in share if task.decoded])
-            for task, judgement in zip(share, judgements, strict=True):
-                task.judgements.append(judgement)
-                metrics.STEP_SECONDS.labels("infer").observe((time.perf_counter() - started) / len(share))
-
-        shares = min(len(tasks), 1 if self._services.config.triton else self._cores)
-        list(self._threads.map(judge, (tasks[start::shares] for start in range(shares))))
+        return task
 
     def _result(self, task: _Task) -> PhotoAnalysed | None:
         event, judgements = task.event, tuple(task.judgements)
@@ -202,13 +201,30 @@ class Analyser(Handler):
         (now,) = services.photos.load([event.id])
         if not _needed(event, now, services.models.ranking().versions):
             return False
-        message = Message(self._topic.name, event.key().encode(), event.model_dump_json().encode(), 0)
+        message = self._topic.message(event)
         services.dead_letters.add(self._stage, message, task.failure or task.rejection or "", photo=event.id)
         return True
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+        self._judges.shutdown(cancel_futures=True)
         self._decoders.close()
+
+
+def _tapering(photos: int, cores: int) -> Iterator[int]:
+    """Long runs keep a model's weights in a core's cache, and short ones at the end let the cores finish together."""
+    while True:
+        yield (size := min(max(photos // (2 * cores), 1), _JUDGED_AT_ONCE))
+        photos -= size
+
+
+def _judge(tasks: Sequence[_Task], models: Sequence[Model]) -> None:
+    for index, model in enumerate(models):
+        started = time.perf_counter()
+        judgements = model.judge([task.decoded.inputs[index] for task in tasks if task.decoded])
+        for task, judgement in zip(tasks, judgements, strict=True):
+            task.judgements.append(judgement)
+            metrics.STEP_SECONDS.labels("infer").observe((time.perf_counter() - started) / len(tasks))
 
 
 def _count(task: _Task, scoring: ScoringSettings) -> None:
@@ -259,11 +275,11 @@ class _Backfill(Analyser):
     def __init__(self, services: Services) -> None:
         super().__init__(services, PHOTOS_BACKFILL, "backfill")
 
-    def handle(self, events: Sequence[Work]) -> None:
+    def _read(self, task: _Task, models: Sequence[Model]) -> _Task:
         live, deadline = _live_work(self._services), time.monotonic() + _YIELD_SECONDS
         while (now := time.monotonic()) < deadline and (live.running or now - live.ended < _GAP_SECONDS):
             time.sleep(0.02)
-        super().handle(events)
+        return super()._read(task, models)
 
 
 ANALYSE = Stage(
@@ -275,4 +291,6 @@ ANALYSE = Stage(
     within=0.015,
     writes_state=False,
 )
-BACKFILL = Stage("backfill", (PHOTOS_BACKFILL,), _Backfill, (PHOTOS_ANALYSED,), batch_size=16, writes_state=False)
+BACKFILL = Stage(
+    "backfill", (PHOTOS_BACKFILL,), _Backfill, (PHOTOS_ANALYSED,), batch_size=64, within=0.05, writes_state=False
+)

@@ -11,6 +11,7 @@ import asyncio
 import ssl
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from aiokafka.abc import AbstractTokenProvider
@@ -120,6 +121,7 @@ class Driver(faust_aiokafka.Consumer):  # type: ignore[misc]
 
     def __init__(self, app: Any, in_hand: int, skipping: Skipping) -> None:
         self.account, self._in_hand, self.skipping = _Account(), in_hand, skipping
+        self._room = asyncio.Event()
         super().__init__(
             app.transport,
             callback=app.topics.on_message,
@@ -132,6 +134,7 @@ class Driver(faust_aiokafka.Consumer):  # type: ignore[misc]
     def handled(self, records: Iterable[Any]) -> None:
         for record in records:
             self.account.unhandled[record.tp].discard(record.offset)
+        self._room.set()
 
     def refusal(self) -> Denied | None:
         """The right that Kafka has denied it, if any. Faust never hears of a denial that comes while it joins."""
@@ -152,7 +155,10 @@ class Driver(faust_aiokafka.Consumer):  # type: ignore[misc]
             in_hand[topic] += len(offsets)
         wanted = {partition for partition in active_partitions if in_hand[partition[0]] < self._in_hand}
         if not wanted:
-            return await asyncio.sleep(_RECHECK_SECONDS, {})
+            self._room.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._room.wait(), timeout)
+            return {}
         records = await super()._getmany(wanted, timeout if wanted == active_partitions else _RECHECK_SECONDS)
         self._read_offset.clear()  # by which Faust would drop records that come again
         return records

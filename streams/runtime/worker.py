@@ -1,5 +1,6 @@
 """A worker process: a consumer for each of its stages, their background jobs, and a port for metrics and health."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -81,6 +82,7 @@ class Worker:
             if self.stopping.is_set():
                 return
             log.info("started", stages=[s.name for s in self._stages], model=services.models.ranking().active.version)
+            gc.freeze()  # so that no collection walks the libraries and the models again
             threads = [
                 threading.Thread(target=consumer.run, name=stage.name, daemon=True)
                 for stage, consumer in zip(self._stages, self._consumers, strict=True)

@@ -1,6 +1,7 @@
 """The `spots` stage: ratings follow every change to a photo."""
 
 from collections.abc import Sequence
+from importlib import import_module
 
 import structlog
 
@@ -13,6 +14,7 @@ from streams.topics import PHOTOS_CHANGED
 
 class SpotHandler(Handler):
     def __init__(self, services: Services) -> None:
+        import_module("scipy.spatial")  # now, or the first refit would hold up uploads for a third of a second
         self._spots = services.spots
         layout, wanted = self._spots.layout(), services.config.spots
         if (layout.precision, layout.delta) != (wanted.precision, wanted.delta):
