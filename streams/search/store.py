@@ -181,7 +181,10 @@ class Index:
 
     def update(self, photos: Sequence[Photo], ranking: Ranking) -> None:
         quiet = self.store.config.search.quiet_seconds
-        self.redis.set(self.store.keys.regroup_pause("busy"), 1, px=int(quiet * 1000) + 1)
+        pause = self.store.keys.regroup_pause
+        if not self.redis.exists(pause("busy")):  # groups are overdue from the start of a burst, not from a lull before
+            self.redis.set(pause("recent"), 1, nx=True, px=int(self.store.config.search.overdue_seconds * 1000) + 1)
+        self.redis.set(pause("busy"), 1, px=int(quiet * 1000) + 1)
         for some in chunked(photos, _WRITES_AT_ONCE):
             for photo, outcome in zip(some, self._put(some, ranking), strict=True):
                 if outcome == _NEEDS_CROPS and (crops := self._crops(photo)):

@@ -131,7 +131,10 @@ def test_the_background_job_finds_looser_groups_and_then_rests(make_settings):
         indexed.add(
             *(f"cake-{view}" for view in range(6)), "soup", alike=indexed.index.manifest.subject_similarity + 0.15
         )
-        assert len(group(indexed, "cake-0")) < 6 and regroup_is_due(services)
+        assert len(group(indexed, "cake-0")) < 6 and not regroup_is_due(services)  # the burst has only begun
+        assert services.redis.delete(services.keys.regroup_pause("recent"))
+        indexed.add("soup")
+        assert regroup_is_due(services)  # it has gone on for too long
 
         regroup_in_child(services)
         assert len(group(indexed, "cake-0")) == 6 and group(indexed, "soup") == ["soup"]
