@@ -32,6 +32,7 @@ def fingerprint(image: Image.Image) -> str:
     return base64.b64encode(colour + (cells[::2] << 4 | cells[1::2]).tobytes()).decode()
 
 
+@lru_cache(maxsize=8192)  # Each choice of a listing's covers compares much the same pairs.
 def same_picture(a: str, b: str) -> bool:
     """Whether two fingerprints are of one picture. Text that is no fingerprint matches only itself."""
     if a == b:

@@ -2,22 +2,24 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from processors.covers.candidates import Candidate, cover_labels
 from processors.covers.choose import DEPTH, LOOKAHEAD, Cover, choose_from_ranked
 from processors.covers.rules import Fits, Rules
+from processors.settings import ScoringSettings
 from streams.analyse.models import Ranking
 from streams.photos.indexes import ranked
-from streams.photos.state import Photo
+from streams.photos.rewrite import parse_photo
 from streams.storage.redis import Script
 
 if TYPE_CHECKING:
     from streams.services import Services
 
 # Most choices are settled by the first few photos of each index.
-_FIRST = 4
+_FIRST, _NAMED = 4, 16
 _PINNED = ""
 # Gives the business type, the time of change, the covers and the revision announced, then the number, size and top of
 # each index that is not empty.
@@ -30,7 +32,7 @@ found[4] = about.announced or 0
 for at, name in ipairs(cjson.decode(ARGV[2])) do
     if about[':' .. name] then
         local index = root .. ':' .. name
-        found[#found + 1] = {{at - 1, redis.call('ZCARD', index), redis.call('ZRANGE', index, 0, {_FIRST - 1})}}
+        found[#found + 1] = {{at - 1, redis.call('ZCARD', index), redis.call('ZRANGE', index, 0, {_NAMED - 1})}}
     end
 end
 return found""")
@@ -42,6 +44,19 @@ class Basis(NamedTuple):
     changed: bytes | None
     covers: bytes | None
     announced: int
+
+
+class _Shown(NamedTuple):
+    listing: str
+    candidate: Candidate
+
+
+@lru_cache(maxsize=2048)
+def _shown(photo_id: str, stored: bytes | None, model: str, scoring: ScoringSettings) -> _Shown | None:
+    """Kept, because each upload to a listing has its covers chosen from much the same photos."""
+    photo = parse_photo(photo_id, stored)
+    candidate = None if photo.hidden else photo.candidate(model, scoring)
+    return _Shown(photo.upload.listing, candidate) if candidate else None
 
 
 def type_in(stored: bytes | None) -> str | None:
@@ -68,7 +83,7 @@ class Candidates:
             counts = {labels[at]: size for at, size, _ in found}
             self.rules[listing] = Rules(type_in(hook), counts, ranking.covers, ranking.active, fits)
             self._tops[listing] = {labels[at]: top for at, _, top in found}
-        self._photos: dict[bytes, Photo] = {}
+        self._photos: dict[bytes, _Shown | None] = {}
 
     def choose(self) -> dict[str, list[Cover]]:
         self._load(
@@ -77,7 +92,7 @@ class Candidates:
                 for listing, tops in self._tops.items()
                 for label, top in tops.items()
                 if label == _PINNED or label in self.rules[listing].mix.suits
-                for member in top
+                for member in top[:_FIRST]
             ]
         )
         chosen = {}
@@ -89,21 +104,20 @@ class Candidates:
     def _index(self, label: str) -> str:
         return ranked(self._ranking.active.version, "pinned" if label == _PINNED else "cover", label)
 
-    def _load(self, members: Sequence[bytes]) -> list[Photo]:
+    def _load(self, members: Sequence[bytes]) -> list[_Shown | None]:
+        services, ranking = self._services, self._ranking
         new = [member for member in members if member not in self._photos]
-        self._photos.update(zip(new, self._services.photos.load([member.decode() for member in new]), strict=True))
+        for member, stored in zip(new, services.redis.mget(services.keys.photo(m.decode()) for m in new), strict=True):
+            self._photos[member] = _shown(member.decode(), stored, ranking.active.version, ranking.scoring)
         return [self._photos[member] for member in members]
 
     def _read(self, listing: str, label: str) -> Iterator[Candidate]:
         """An index can be a moment behind a record, which has the last word."""
-        members = self._tops[listing][label]
-        index = self._services.keys.owner("listing", listing).index(self._index(label))
-        for start, end in pairwise((0, _FIRST, 16, LOOKAHEAD, 150, DEPTH)):
-            if start:
+        for start, end in pairwise((0, _FIRST, _NAMED, LOOKAHEAD, 150, DEPTH)):
+            members = self._tops[listing][label][start:end]
+            if end > _NAMED:
+                index = self._services.keys.owner("listing", listing).index(self._index(label))
                 members = self._services.redis.zrange(index, start, end - 1)
-            for photo in self._load(members):
-                candidate = photo.candidate(self._ranking.active.version, self._ranking.scoring)
-                if candidate and not photo.hidden and photo.upload.listing == listing:
-                    yield candidate
+            yield from (photo.candidate for photo in self._load(members) if photo and photo.listing == listing)
             if len(members) < end - start:
                 return
