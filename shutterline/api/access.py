@@ -26,10 +26,15 @@ class Gate:
         self._admin = ApiKey(id="settings", name="admin", scopes=("admin",))
         self._spent_until: dict[str, float] = {}
         self._authenticate = Batched[str, ApiKey | None](lambda given: services.api_keys.authenticate_all(given))
-        self._check = Batched[None, None](lambda calls: [services.origin.check_serving()] * len(calls), most=10_000)  # type: ignore[func-returns-value]
+        self._check = Batched(self._check_for, most=10_000)
         self.prepared = threading.Event()
         self.refusal: str | None = None
         """What a server denies, if that is why the service is not prepared."""
+
+    def _check_for(self, callers: list[None]) -> list[None]:
+        """One check, begun after they all came."""
+        self._services.origin.check_serving()
+        return callers
 
     async def check_serving(self) -> None:
         if not self.prepared.is_set():

@@ -88,7 +88,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.settings, app.state.services, app.state.gate = settings, services, Gate(settings, services)
-    app.state.covers = covers.CoverAnswers(services)
+    app.state.covers, app.state.pictures = covers.CoverAnswers(services), pictures.PictureAnswers(services)
     problems.install(app)
     app.add_middleware(BodyLimits, memory=settings.upload_memory, timeout=settings.client_timeout)
     app.add_middleware(GZipMiddleware, minimum_size=1400, compresslevel=4)

@@ -1,27 +1,31 @@
 """The route that browsers load pictures from, and answers that caches can revalidate."""
 
 import asyncio
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from blake3 import blake3
+from cachetools import LRUCache
 from fastapi import Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.background import BackgroundTask
 
+from processors.errors import NotFound
 from processors.images.crops import Frame
 from processors.images.render import Format
 from processors.record import Id
-from shutterline.api.access import Service
 from shutterline.api.guards import pools
+from shutterline.api.guards.batches import Batched
 from shutterline.api.guards.routes import api_router
 from shutterline.service import pictures
-from shutterline.service.pictures import Answer, Picture
+from shutterline.service.pictures import Address, Answer, Picture
 from streams.services import Services
 
 router = api_router(include_in_schema=False)
 
 Part = Annotated[str, Path(max_length=100)]
-_making: dict[str, asyncio.Future[bytes]] = {}
+KEPT_BYTES = 32 << 20
 
 
 def framed(request: Request, frame: Frame, answer: Answer) -> Answer:
@@ -49,30 +53,47 @@ def _format(request: Request) -> Format:
     return "jpeg"
 
 
-async def picture_response(request: Request, services: Services, picture: Picture, headers: dict[str, str]) -> Response:
-    """Requests that come while a picture is being made share it."""
-    format = _format(request)
-    headers = headers | {"ETag": f'"{picture.name}.{format}"', "Vary": "Accept"}
-    if _is_current(request, headers["ETag"]):
-        return Response(status_code=304, headers=headers)
-    key, keep = picture.key(format), None
-    if not (data := await run_in_threadpool(pictures.kept_picture, services, picture, format)):
-        if first := key not in _making:
-            _making[key] = asyncio.ensure_future(pools.resizing(pictures.make_picture)(services, picture, format))
-            _making[key].add_done_callback(lambda _: _making.pop(key))
-        data = await asyncio.shield(_making[key])
-        keep = BackgroundTask(pictures.keep_picture, services, picture, format, data) if first else None
-    return Response(data, headers=headers, media_type=f"image/{format}", background=keep)
+class PictureAnswers:
+    """Pictures that were sent lately stay in memory. Whether one may be shown is asked of Redis every time."""
+
+    def __init__(self, services: Services) -> None:
+        self._services, self.signed = services, Batched(partial(pictures.signed_pictures, services))
+        self._kept = LRUCache[str, bytes](KEPT_BYTES, lambda data: 1000 + len(data))
+        self._making: dict[str, asyncio.Future[bytes]] = {}
+
+    async def __call__(self, request: Request, picture: Picture, headers: dict[str, str]) -> Response:
+        format = _format(request)
+        headers = headers | {"ETag": f'"{picture.name}.{format}"', "Vary": "Accept"}
+        if _is_current(request, headers["ETag"]):
+            return Response(status_code=304, headers=headers)
+        key, keep = picture.key(format), None
+        if not (data := self._kept.get(key)):
+            if data := await run_in_threadpool(pictures.kept_picture, self._services, picture, format):
+                with suppress(ValueError):  # It is too large.
+                    self._kept[key] = data
+            else:
+                data, keep = await self._make(key, picture, format)
+        return Response(data, headers=headers, media_type=f"image/{format}", background=keep)
+
+    async def _make(self, key: str, picture: Picture, format: Format) -> tuple[bytes, BackgroundTask | None]:
+        """Requests that come while a picture is being made share it, and the first stores it once it is sent."""
+        if first := key not in self._making:
+            making = pools.resizing(pictures.make_picture)(self._services, picture, format)
+            self._making[key] = asyncio.ensure_future(making)
+            self._making[key].add_done_callback(lambda _: self._making.pop(key))
+        data = await asyncio.shield(self._making[key])
+        return data, BackgroundTask(pictures.keep_picture, self._services, picture, format, data) if first else None
 
 
 @router.api_route("/pictures/{id}/{name}/{signature}", methods=["GET", "HEAD"])
-async def get_picture(id: Id, name: Part, signature: Part, request: Request, services: Service) -> Response:
+async def get_picture(id: Id, name: Part, signature: Part, request: Request) -> Response:
     await request.app.state.gate.check_serving()
-    picture = await run_in_threadpool(pictures.signed_picture, services, id, name, signature)
+    answers: PictureAnswers = request.app.state.pictures
+    if not (picture := await answers.signed(Address(id, name, signature))):
+        raise NotFound("No picture has this address. Its photo may have been replaced, moved, hidden or deleted.")
     headers = {
-        "Cache-Control": f"public, max-age={services.config.pictures.max_age}",
+        "Cache-Control": f"public, max-age={request.app.state.settings.pictures.max_age}",
         "Access-Control-Allow-Origin": "*",
+        "Cross-Origin-Resource-Policy": "cross-origin",
     }
-    return await picture_response(
-        request, services, picture, headers | {"Cross-Origin-Resource-Policy": "cross-origin"}
-    )
+    return await answers(request, picture, headers)

@@ -4,25 +4,34 @@ import base64
 import hmac
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from processors.errors import NotFound, Unavailable
+from processors.errors import Unavailable
 from processors.images.crops import Crop, Frame
 from processors.images.decode import Rejected, decode
 from processors.images.fingerprint import fingerprint, same_picture
 from processors.images.render import Format, decode_for, placeholder, render
 from shutterline.service.photos import read_rendition
 from shutterline.service.views import Pictured
+from streams.photos.rewrite import parse_photo
 from streams.photos.state import Photo, blobs_of
 from streams.services import Services
 from streams.storage.blobs import MissingBlob, blob_key
 
 Answer = TypeVar("Answer", bound=BaseModel)
+
+
+class Address(NamedTuple):
+    """The parts of a picture's URL."""
+
+    photo: str
+    name: str
+    signature: str
 
 
 class Picture(NamedTuple):
@@ -86,14 +95,21 @@ def with_pictures(services: Services, answer: Answer, frame: Frame, own_url: str
     return copy
 
 
-def signed_picture(services: Services, photo_id: str, name: str, signature: str) -> Picture:
-    """The picture that a URL names, for as long as that upload is on show."""
-    if hmac.compare_digest(signature.encode(), _signature(_secret(services), photo_id, name).encode()):
+def signed_pictures(services: Services, addresses: Sequence[Address]) -> list[Picture | None]:
+    """The picture that each URL names, for as long as that upload is on show."""
+    keys = services.keys
+    secret, *records = services.redis.mget([keys.picture_secret(), *(keys.photo(one.photo) for one in addresses)])
+
+    def named(address: Address, record: bytes | None) -> Picture | None:
+        photo_id, name, signature = address
+        if not (secret and hmac.compare_digest(signature.encode(), _signature(secret, photo_id, name).encode())):
+            return None
         width, height, x, y, crop_width, crop_height, revision = map(int, re.split("[x-]", name))
-        (photo,) = services.photos.load([photo_id])
-        if photo.ready and not photo.hidden and photo.upload.revision == revision:
-            return Picture(photo, (width, height), (x, y, crop_width, crop_height))
-    raise NotFound("No picture has this address. Its photo may have been replaced, moved, hidden or deleted.")
+        photo = parse_photo(photo_id, record)
+        on_show = photo.ready and not photo.hidden and photo.upload.revision == revision
+        return Picture(photo, (width, height), (x, y, crop_width, crop_height)) if on_show else None
+
+    return list(map(named, addresses, records))
 
 
 def kept_picture(services: Services, picture: Picture, format: Format) -> bytes | None:

@@ -47,9 +47,6 @@ class ApiKeyStore(Store):
         self.services.confirm_writes()
         return key, secret
 
-    def authenticate(self, secret: str) -> ApiKey | None:
-        return self.authenticate_all([secret])[0]
-
     def authenticate_all(self, given: Sequence[str]) -> list[ApiKey | None]:
         distinct = list(set(given))
         stored = zip(distinct, self.redis.hmget(self.keys.api_keys(), list(map(_hash, distinct))), strict=True)

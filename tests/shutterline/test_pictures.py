@@ -108,15 +108,17 @@ def test_a_url_stops_when_its_photo_is_hidden_replaced_or_deleted_and_its_files_
     store(api, "p", saved(LARGE))
     url = view(api, "p")["url"]
     current = {"If-None-Match": load(api, url).headers["etag"]}
+    assert load(api, url).content == load(api, url).content  # from the store, and then from memory
     api.patch("/v1/photos/p", json={"hidden": True})
     assert (load(api, url, **current).status_code, view(api, "p")["url"]) == (404, None)
+    assert load(api, url).status_code == 404
     api.patch("/v1/photos/p", json={"hidden": False})
     assert load(api, url).status_code == 200
 
     store(api, "p", real_photo("rocket"))
     new = view(api, "p")["url"]
     assert (load(api, url).status_code, load(api, new).status_code, len(resized(api))) == (404, 200, 2)
-    late = pictures.signed_picture(api.services, *new.split("/")[-3:])
+    (late,) = pictures.signed_pictures(api.services, [pictures.Address(*new.split("/")[-3:])])
     api.delete("/v1/photos/p")
     assert load(api, new).status_code == 404
     jobs.delete_garbage(api.services)

@@ -122,7 +122,7 @@ def test_a_backup_by_the_release_restores_into_a_lost_redis_and_leaves_a_shared_
     services.redis.unlink_under(services.keys(""))
     restore(services, tmp_path / "backup")
     services.prepare(TOPICS)
-    assert (services.api_keys.authenticate(secret).name, services.origin.check_store()) == ("site", None)
+    assert (services.api_keys.authenticate_all([secret])[0].name, services.origin.check_store()) == ("site", None)
 
 
 def test_another_kafka_is_refused_until_it_is_adopted(services):
