@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import tempfile
 import threading
 import time
@@ -62,11 +63,19 @@ class Load:
         goal, started = photo_totals(self.services)["ready"] + len(numbers), time.perf_counter()
         with ThreadPoolExecutor(UPLOADERS) as uploaders:
             list(uploaders.map(send, numbers))
-        while (totals := photo_totals(self.services))["ready"] < goal:
+        self.wait_for(goal)
+        return time.perf_counter() - started
+
+    def wait_for(self, ready: int) -> None:
+        while (totals := photo_totals(self.services))["ready"] < ready:
             if totals["rejected"] or totals["failed"]:
                 raise RuntimeError(f"Some photos did not get through: {totals}")
             time.sleep(0.02)
-        return time.perf_counter() - started
+
+    def client_variables(self, state: Path) -> dict[str, str]:
+        """The environment of a command that calls this service, and keeps its bookmarks in `state`."""
+        reach = {"SHUTTERLINE_URL": self.stack.url, "SHUTTERLINE_API_KEY": self.stack.api_key}
+        return os.environ | reach | {"XDG_STATE_HOME": str(state)}
 
     def drain(self) -> None:
         while any(any(self.services.admin.lag(INPUTS).values()) for _ in range(2)):

@@ -1,27 +1,33 @@
 """`rank` and the whole service beside the reference script and the floor, in one run.
 
-PATHS are full-size camera JPEGs. The reference is libvips `thumbnail` and ResNet-50 on ONNX Runtime, one thread a
-core. The floor is Pillow's one-eighth-scale decode alone. Writing the ResNet-50 needs the `train` extra.
+PATHS are JPEGs: full-size from cameras, or shrunk as apps and browsers send them. The reference is libvips
+`thumbnail` and ResNet-50 on ONNX Runtime, one thread a core. The floor is Pillow's one-eighth-scale decode alone.
+Writing the ResNet-50 needs the `train` extra.
 """
 
+import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 
 from benchmarks.decoding import pillow
-from benchmarks.load import Load, distinct, throwaway_service
+from benchmarks.load import Load, cluster_option, distinct, throwaway_service
 from benchmarks.sizing import cpu_seconds
 from processors.cores import usable_cores
 from shutterline.offline.files import find_photos
 from shutterline.output import print_table
 from shutterline.stack.downloads import cached
+from streams.photos.queries import photo_totals
 
 LISTINGS = 20
 SHUTTERLINE = str(Path(sys.executable).with_name("shutterline"))
@@ -80,23 +86,44 @@ def delays(load: Load, photos: list[bytes], numbers: range) -> list[float]:
         return list(callers.map(one, numbers))
 
 
-def service(photos: list[bytes], count: int, samples: int, rates: dict[str, float], times: dict[str, str]) -> None:
-    with throwaway_service() as load:
+def archive(load: Load, files: list[str], manifest: Path) -> float:
+    """Photos a second of `upload MANIFEST`, read in place, from its first accepted row until all are ready."""
+    rows = (f"{file},archive-{n // 8 % LISTINGS},user-{n % 50}\n" for n, file in enumerate(files))
+    manifest.write_text("file,listing,user\n" + "".join(rows))
+    goal, reach = sum(photo_totals(load.services).values()) + len(files), load.client_variables(manifest.parent)
+    with subprocess.Popen([SHUTTERLINE, "upload", manifest], env=reach, stderr=subprocess.DEVNULL) as command:
+        while not photo_totals(load.services)["pending"] and command.poll() is None:
+            time.sleep(0.01)
+        started = time.perf_counter()
+        load.wait_for(goal)
+        return len(files) / (time.perf_counter() - started)
+
+
+def service(
+    photos: list[bytes], files: list[str], samples: int, cluster: bool, rates: dict[str, float], times: dict[str, str]
+) -> None:
+    count, folder = len(files), Path(files[0]).parent
+    with throwaway_service(cluster, SHUTTERLINE_SOURCES=json.dumps({"archive": str(folder)})) as load:
+
+        def measured(name: str, rate: Callable[[], float]) -> None:
+            before = cpu_seconds(load.stack)
+            rates[f"Service, {name}"] = rate()
+            load.drain()
+            spent = cpu_seconds(load.stack, since=before)
+            spent["load generator"] = spent.pop("supervisor")
+            print_table(list(spent), [[f"{1000 * s / count:.1f}" for s in spent.values()]], f"CPU ms a photo, {name}")
 
         def run(numbers: range, form: bool) -> float:
             took = load.run(
                 lambda n: load.upload(f"listing-{n // 8 % LISTINGS}", photos[n % len(photos)], n, form), numbers
             )
-            load.drain()
             return len(numbers) / took
 
         run(range(40), False)
+        load.drain()
         for turn, (name, form) in enumerate({"raw body": False, "multipart": True}.items(), 1):
-            before = cpu_seconds(load.stack)
-            rates[f"Service, {name}"] = run(range(turn * count + 40, (turn + 1) * count + 40), form)
-            spent = cpu_seconds(load.stack, since=before)
-            spent["load generator"] = spent.pop("supervisor")
-            print_table(list(spent), [[f"{1000 * s / count:.1f}" for s in spent.values()]], f"CPU ms a photo, {name}")
+            measured(name, partial(run, range(turn * count + 40, (turn + 1) * count + 40), form))
+        measured("an archive in place", partial(archive, load, files, folder / "manifest.csv"))
         if samples:
             median, p99 = np.percentile(delays(load, photos, range(10**7, 10**7 + samples)), [50, 99])
             times["Upload to covers at 5 a second, median; 99th percentile"] = f"{median:.0f} ms; {p99:.0f} ms"
@@ -108,23 +135,25 @@ def service(photos: list[bytes], count: int, samples: int, rates: dict[str, floa
 @click.option("--photos", "count", default=800, show_default=True, help="How many each path handles.")
 @click.option("--samples", default=300, show_default=True, help="Uploads whose delay is measured.")
 @click.option("--only", type=click.Choice(["files", "service"]), help="Skip the other half.")
-def main(paths: list[str], count: int, samples: int, only: str | None) -> None:
+@cluster_option
+def main(paths: list[str], count: int, samples: int, only: str | None, cluster: bool) -> None:
     photos = [Path(file).read_bytes() for file in find_photos(paths)]
     rates: dict[str, float] = {}
     times: dict[str, str] = {}
-    if only != "service":
-        with tempfile.TemporaryDirectory() as folder:
-            files = [f"{folder}/{number:05}.jpg" for number in range(count)]
-            for number, file in enumerate(files):
-                Path(file).write_bytes(b"".join(distinct(photos[number % len(photos)], number)))
+    with tempfile.TemporaryDirectory() as folder:
+        files = [f"{folder}/{number:05}.jpg" for number in range(count)]
+        for number, file in enumerate(files):
+            Path(file).write_bytes(b"".join(distinct(photos[number % len(photos)], number)))
+        os.sync()  # or writing them out would slow whatever is timed first
+        if only != "service":
             resnet = cached("resnet50", write_resnet)
             rates["Reference"] = reference([sys.executable], resnet, "cpu", usable_cores(), count / 50, files)
             rates["Floor"] = floor(files)
             start_up = command_seconds("rank", files[0], "--json", runs=5)
             rates["rank, start-up aside"] = (count - 1) / (command_seconds("rank", folder, "--json") - start_up)
             times |= {"--help": f"{command_seconds('--help', runs=5):.2f} s", "rank on one photo": f"{start_up:.2f} s"}
-    if only != "files":
-        service(photos, count, samples, rates, times)
+        if only != "files":
+            service(photos, files, samples, cluster, rates, times)
 
     bases = [name for name in ("Reference", "Floor") if name in rates]
     rows = [(name, f"{rate:.1f}", *(f"{rate / rates[base]:.2f}" for base in bases)) for name, rate in rates.items()]
