@@ -10,7 +10,7 @@ from functools import cache, partial
 from itertools import repeat, takewhile
 
 import structlog
-from more_itertools import partition, split_into
+from more_itertools import map_reduce, partition, split_into
 from PIL import Image
 
 from models.runtime import Model
@@ -57,6 +57,12 @@ def _needed(event: Work, known: Photo, versions: Sequence[str]) -> bool:
     if isinstance(event, RescoreRequested):
         return known.ready and not all(map(known.judgement, versions))
     return known.needs_analysis(event)
+
+
+def _lacking(task: _Task, models: Sequence[Model]) -> tuple[Model, ...]:
+    """A rescore runs only the models that have not judged the photo."""
+    rescore = isinstance(task.event, RescoreRequested)
+    return tuple(model for model in models if not (rescore and task.known.judgement(model.bundle.version)))
 
 
 class Analyser(Handler):
@@ -149,6 +155,10 @@ class Analyser(Handler):
         return self._decoders.decode(source.read(key, limit), bundles)
 
     def _analyse(self, tasks: Sequence[_Task], models: Sequence[Model]) -> None:
+        for lacking, some in map_reduce(tasks, lambda task: _lacking(task, models)).items():
+            self._analyse_with(some, lacking)
+
+    def _analyse_with(self, tasks: Sequence[_Task], models: Sequence[Model]) -> None:
         """Photos are judged while the next are being decoded, so that no core waits."""
         decoded = (task for task in self._threads.map(lambda task: self._read(task, models), tasks) if task.decoded)
         sizes = repeat(_JUDGED_AT_ONCE) if self._services.config.triton else _tapering(len(tasks), self._cores)
@@ -174,7 +184,7 @@ class Analyser(Handler):
         event, judgements = task.event, tuple(task.judgements)
         if isinstance(event, RescoreRequested):
             if task.known.analysis and judgements:
-                return task.known.analysis.model_copy(update={"judgements": judgements})
+                return task.known.analysis.model_copy(update={"judgements": task.known.judgements + judgements})
             self._dead_letter(task)
             return None
         hide = self._services.config.start_hidden and self._is_new_picture(task)
