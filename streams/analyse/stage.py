@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import repeat, takewhile
@@ -162,21 +162,29 @@ class Analyser(Handler):
         """Photos are judged while the next are being decoded, so that no core waits."""
         decoded = (task for task in self._threads.map(lambda task: self._read(task, models), tasks) if task.decoded)
         sizes = repeat(_JUDGED_AT_ONCE) if self._services.config.triton else _tapering(len(tasks), self._cores)
-        list(self._judges.map(lambda some: _judge(some, models), takewhile(bool, split_into(decoded, sizes))))
+        judged = self._judges.map(lambda some: _judge(some, models), takewhile(bool, split_into(decoded, sizes)))
+        self._store_renditions(tasks)
+        list(judged)
+
+    def _store_renditions(self, tasks: Sequence[_Task]) -> None:
+        renditions = {
+            blob_key("renditions", task.event.id, task.event.revision): task.decoded.rendition
+            for task in tasks
+            if task.decoded and isinstance(task.event, PhotoUploaded)
+        }
+        with _timed("store", len(renditions)):
+            self._services.blobs.put_all(renditions)
 
     def _read(self, task: _Task, models: Sequence[Model]) -> _Task:
-        services, event, task.failure = self._services, task.event, None
+        event, task.failure = task.event, None
         source, key = (event.source, event.blob) if isinstance(event, PhotoUploaded) else (None, task.known.rendition)
         try:
-            with metrics.STEP_SECONDS.labels("decode").time():
+            with _timed("decode", 1):
                 task.decoded = self._decode_in_place(source, key, models) if source else self._decode(key, models)
         except Rejected as error:
             task.rejection = str(error)
         except (MissingBlob, DecoderFailed) as error:
             task.failure, task.hung = str(error), isinstance(error, DecoderHung)
-        if task.decoded and isinstance(event, PhotoUploaded):
-            with metrics.STEP_SECONDS.labels("store").time():
-                services.blobs.put(blob_key("renditions", event.id, event.revision), task.decoded.rendition)
         self._progressed = time.monotonic()
         return task
 
@@ -230,11 +238,19 @@ def _tapering(photos: int, cores: int) -> Iterator[int]:
 
 def _judge(tasks: Sequence[_Task], models: Sequence[Model]) -> None:
     for index, model in enumerate(models):
-        started = time.perf_counter()
-        judgements = model.judge([task.decoded.inputs[index] for task in tasks if task.decoded])
+        with _timed("infer", len(tasks)):
+            judgements = model.judge([task.decoded.inputs[index] for task in tasks if task.decoded])
         for task, judgement in zip(tasks, judgements, strict=True):
             task.judgements.append(judgement)
-            metrics.STEP_SECONDS.labels("infer").observe((time.perf_counter() - started) / len(tasks))
+
+
+@contextmanager
+def _timed(step: str, photos: int) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    took = time.perf_counter() - started
+    for _ in range(photos):
+        metrics.STEP_SECONDS.labels(step).observe(took / photos)
 
 
 def _count(task: _Task, scoring: ScoringSettings) -> None:

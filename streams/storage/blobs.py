@@ -5,9 +5,11 @@ import errno
 import os
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -23,6 +25,8 @@ MARKER = "shutterline.json"
 UNMARKED = f"The blob store has no {MARKER}. Is it mounted, and the one that the API writes to?"
 
 _READ_ONCE = "originals/"
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_PUTS_AT_ONCE = 64
 _REFUSALS = ("400", "401", "403", "404", "405", "501")
 
 Kind = Literal["originals", "renditions", "resized"]
@@ -30,6 +34,7 @@ Kind = Literal["originals", "renditions", "resized"]
 _OWNED = re.compile(r"(?:originals|renditions|resized)/[0-9]{2}/([a-z2-7]+)-([0-9]+)(?:\.[0-9a-f]+\.part|/[^/]+)?")
 
 
+@lru_cache(maxsize=1024)  # A photo's way through a stage asks several times, and Base32 is slow.
 def blob_key(kind: Kind, photo: str, revision: int) -> str:
     """Each revision of a photo has blobs of its own. Base32 keeps any ID a plain name on any file system."""
     name = base64.b32encode(photo.encode()).decode().rstrip("=").lower()
@@ -61,6 +66,9 @@ class UnreadableBlob(MissingBlob):
 class Blobs(Protocol):
     def put(self, key: str, data: bytes) -> None: ...
 
+    def put_all(self, blobs: Mapping[str, bytes]) -> None:
+        """If it raises, some may have been stored."""
+
     def get(self, key: str, limit: int | None = None) -> bytes:
         """At most `limit` bytes from the start."""
 
@@ -85,21 +93,33 @@ class FolderBlobs:
             raise kind(f"The blob store is unavailable: {error.strerror}") from error
 
     def put(self, key: str, data: bytes) -> None:
-        path = os.path.join(self._root, key)
-        folder, part = os.path.dirname(path), f"{path}.{secrets.token_hex(4)}.part"
-        with self._errors(key):
-            if key != MARKER and not self._marker.exists():
+        self.put_all({key: data})
+
+    def put_all(self, blobs: Mapping[str, bytes]) -> None:
+        """All are written before any is synced, since new files share the blocks that describe them."""
+        suffix, paths = f".{secrets.token_hex(4)}.part", {key: os.path.join(self._root, key) for key in blobs}
+        folders = set(map(os.path.dirname, paths.values()))
+        with self._errors(", ".join(blobs)), ExitStack() as files:
+            if blobs.keys() - {MARKER} and not self._marker.exists():
                 raise Unavailable(UNMARKED)
-            _make(folder)
+            for folder in folders:
+                _make(folder)
             try:
-                with _opened(part, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
-                    direct_io.write(descriptor, data, direct=key.startswith(_READ_ONCE))
+                written = []
+                for key, data in blobs.items():
+                    written.append(files.enter_context(_opened(paths[key] + suffix, _NEW)))
+                    direct_io.write(written[-1], data, direct=key.startswith(_READ_ONCE))
+                for descriptor in written:
                     os.fsync(descriptor)
-                os.replace(part, path)
+                files.close()
+                for path in paths.values():
+                    os.replace(path + suffix, path)
             except OSError:
-                Path(part).unlink(missing_ok=True)
+                for path in paths.values():
+                    Path(path + suffix).unlink(missing_ok=True)
                 raise
-            _sync(folder)
+            for folder in folders:
+                _sync(folder)
 
     def get(self, key: str, limit: int | None = None) -> bytes:
         with self._errors(key):
@@ -195,6 +215,10 @@ class S3Blobs:
     def put(self, key: str, data: bytes) -> None:
         with self._errors("s3:PutObject"):
             self._store.put(key, data)
+
+    def put_all(self, blobs: Mapping[str, bytes]) -> None:
+        with ThreadPoolExecutor(_PUTS_AT_ONCE) as threads:
+            list(threads.map(self.put, blobs, blobs.values()))
 
     def get(self, key: str, limit: int | None = None) -> bytes:
         # S3 says that a key is missing only to those who may list the bucket.

@@ -2,10 +2,12 @@
 
 import errno
 import fcntl
+import os
 import random
 
 import pytest
 
+from processors.errors import Unavailable
 from streams.storage.blobs import MARKER, FolderBlobs, MissingBlob
 
 SIZES = [0, 1, 4095, 4096, 4097, 1 << 20, (1 << 20) + 1, 4 << 20, (9 << 20) + 123]
@@ -39,3 +41,15 @@ def test_a_folder_is_no_blob(blobs):
     for key in "originals/01", "originals/01/a-1/more", "originals/02/b-1":
         with pytest.raises(MissingBlob):
             blobs.get(key)
+
+
+def test_blobs_that_are_stored_together_leave_no_part_behind_when_the_disk_fills(blobs, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    some = {f"renditions/{number % 3:02}/a-{number}": b"%d" % number for number in range(8)}
+    blobs.put_all(some)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(Unavailable, match="No space left"):
+        blobs.put_all(dict.fromkeys(some, b"other"))
+    assert {key: blobs.get(key) for key in blobs.list("renditions")} == some
