@@ -24,7 +24,7 @@ def _sync_stamp(services: Services) -> bytes:
     That is a rescore, new weights, another stemmer, a restore, a spell with search off or a restart of its Redis.
     """
     ranking = services.models.ranking()
-    run = services.search.redis.identities() if services.config.search.redis else ""
+    run = sorted(services.search.redis.identities()) if services.config.search.redis else ""
     missed = services.redis.get(services.keys.index_missed())
     origin = services.redis.hmget(services.keys.origin(), ["revision", "restored"])
     stemmer = stemmer_version(services.config.search.language)

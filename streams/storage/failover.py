@@ -16,8 +16,9 @@ import structlog
 from processors.errors import InputError, Unavailable
 from streams import metrics
 from streams.events import MICROSECONDS
-from streams.storage.marks import Mark, identities
+from streams.storage.marks import Mark
 from streams.storage.redis import OUTAGES, Primary
+from streams.storage.redis.primaries import identities
 
 if TYPE_CHECKING:
     from streams.services import Services

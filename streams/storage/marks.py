@@ -1,10 +1,10 @@
 """Each primary holds a mark of how far along Kafka its writes go. One that loses writes loses the later marks too."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from processors.record import Record
 from streams.runtime.kafka import Offsets
-from streams.storage.redis import Primary
+from streams.storage.redis.primaries import Primary, identities
 from streams.storage.store import Store
 from streams.topics import COVERS_CHANGED, DEAD_LETTERS, LISTINGS_DECIDED, PHOTOS_BACKFILL, PHOTOS_UPLOADED
 
@@ -32,10 +32,6 @@ class Mark(Record):
         """From which to replay a partition, for a stage or else for the API."""
         known = (self.committed.get(stage, {}) if stage else self.settled).get(place[0], [])
         return known[place[1]] if place[1] < len(known) else 0
-
-
-def identities(primaries: Iterable[Primary]) -> frozenset[str]:
-    return frozenset(primary.identity for primary in primaries)
 
 
 def _positions(offsets: Offsets) -> Positions:

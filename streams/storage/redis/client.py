@@ -18,7 +18,7 @@ from processors.errors import InputError, Unavailable
 from streams.storage.redis.cluster import ClusterNode, RedisCluster
 from streams.storage.redis.commands import Commands, Key, Value
 from streams.storage.redis.errors import OUTAGES, REDIS_ERRORS
-from streams.storage.redis.primaries import OPTIONS, RETRY, Finder, Primary, identity_in, owns_no_slot
+from streams.storage.redis.primaries import OPTIONS, RETRY, Finder, Primary, identities, identity_in, owns_no_slot
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class Redis(Commands):
         if self._known and time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + LOOK_SECONDS
             try:
-                if {primary.identity for primary in self.primaries()} != self._known:
+                if self.identities() != self._known:
                     self._known = frozenset()
             except (*OUTAGES, InputError):
                 if not isinstance(self._client, RedisCluster):  # its connections may lead to what is now a replica
@@ -66,14 +66,14 @@ class Redis(Commands):
             if not self._known:
                 self._vouch(primaries := self.primaries())
                 self._client = self._open(primaries)
-                self._known = frozenset(primary.identity for primary in primaries)
+                self._known = identities(primaries)
                 self._next_look = time.monotonic() + LOOK_SECONDS
         finally:
             self._looking.release()
 
     def _open(self, primaries: list[Primary]) -> Any:
         """Connections that are still open on the client before this one end with their last user."""
-        vouched, clustered = {primary.identity for primary in primaries}, primaries[0].clustered
+        vouched, clustered = identities(primaries), primaries[0].clustered
 
         def admit(connection: Any) -> None:
             if not clustered:
@@ -109,16 +109,16 @@ class Redis(Commands):
     def vouched_for(self) -> list[Primary]:
         """The primaries as they are now, once they are those in use."""
         primaries = self.primaries()
-        found = {primary.identity for primary in primaries}
+        found = identities(primaries)
         self._next_look = self._next_look if found == self._known else 0
         self.connected()
         if found != self._known:
             raise Unavailable("Redis has a new primary.")
         return primaries
 
-    def identities(self) -> list[str]:
+    def identities(self) -> frozenset[str]:
         """No write has been lost for as long as these stay the same."""
-        return sorted(primary.identity for primary in self.primaries())
+        return identities(self.primaries())
 
     def close(self) -> None:
         self._finder.close()

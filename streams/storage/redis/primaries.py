@@ -1,7 +1,7 @@
 """The servers that hold the state: finding them from an address, and what is asked of each by itself."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -150,6 +150,10 @@ class Primary:
         if when_idle()["aof_last_bgrewrite_status"] != "ok":
             raise RuntimeError("Redis could not rewrite its append-only file. Its log says why.")
         return None
+
+
+def identities(primaries: Iterable[Primary]) -> frozenset[str]:
+    return frozenset(primary.identity for primary in primaries)
 
 
 def _own_line(nodes: bytes) -> bytes:
