@@ -4,8 +4,9 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
 import structlog
@@ -207,14 +208,16 @@ class Services:
 
     def confirm_writes(self) -> None:
         """Wait until all that Redis has been sent is on a replica or a disk. It is for what Kafka could not mend."""
-        self._write_to_each(lasting=True)
+        primaries = self.redis.vouched_for()
+        with ThreadPoolExecutor(len(primaries)) as threads:  # each may take a second
+            list(threads.map(partial(self._write_to, lasting=True), primaries))
 
     def probe_redis(self) -> None:
-        self._write_to_each(lasting=False)
-
-    def _write_to_each(self, *, lasting: bool) -> None:
         for primary in self.redis.vouched_for():
-            primary.confirm_writes(self.keys.barrier(primary.slots[-1][-1]), lasting=lasting)
+            self._write_to(primary, lasting=False)
+
+    def _write_to(self, primary: Primary, *, lasting: bool) -> None:
+        primary.confirm_writes(self.keys.barrier(primary.slots[-1][-1]), lasting=lasting)
 
     def close(self) -> None:
         self._cleanup.close()
