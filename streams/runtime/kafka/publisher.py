@@ -46,7 +46,7 @@ class Publisher:
 
     def _poll(self) -> None:
         while not self._closed.is_set():
-            self._producer.poll(1)
+            self._producer.poll(0.1)  # `close` waits this long
 
     def _on_error(self, error: KafkaError) -> None:
         self._link.note(error)
