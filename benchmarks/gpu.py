@@ -20,7 +20,7 @@ import click
 import numpy as np
 
 from models.bundle import Bundle, load_bundle
-from models.runtime import Model
+from models.runtime import LocalRuntime, Model
 from models.triton.client import TritonRuntime
 from processors.cores import usable_cores
 from processors.images.facts import read_photo
@@ -68,7 +68,8 @@ def rate(make: Callable[[], Step], clients: int, seconds: float) -> str:
 def agreement(bundle: Bundle, address: str, files: list[str]) -> dict[str, str]:
     inputs = [bundle.prepare(read_photo(read_file(file))[1]) for file in files[:200]]
     served = Model(bundle, TritonRuntime(bundle, address, timeout=600)).judge(inputs)
-    pairs = list(zip(served, Model(bundle).judge(inputs), strict=True))
+    on_cpu = Model(bundle, LocalRuntime(bundle, usable_cores())).judge(inputs)
+    pairs = list(zip(served, on_cpu, strict=True))
     return {
         "Largest difference in quality": f"{max(abs(a.quality - b.quality) for a, b in pairs):.6f}",
         "Largest difference in logo": f"{max(abs(a.logo - b.logo) for a, b in pairs):.6f}",
