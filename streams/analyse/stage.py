@@ -179,7 +179,7 @@ class Analyser(Handler):
         event, task.failure = task.event, None
         source, key = (event.source, event.blob) if isinstance(event, PhotoUploaded) else (None, task.known.rendition)
         try:
-            with _timed("decode", 1):
+            with metrics.STEP_SECONDS.labels("decode").time():
                 task.decoded = self._decode_in_place(source, key, models) if source else self._decode(key, models)
         except Rejected as error:
             task.rejection = str(error)
