@@ -83,12 +83,6 @@ def write_archive(folder: Path, photos: list[bytes], count: int) -> Path:
     return folder / "manifest.csv"
 
 
-def seconds(work: Callable[[], Any]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def commands(load: Load, folder: Path, manifest: Path) -> Iterator[tuple[str, str]]:
     variables = load.client_variables(folder) | load.stack.settings
     changed = {"SHUTTERLINE_SCORING__VOTE_CAP": "0.2"}

@@ -17,8 +17,7 @@ from processors.errors import InputError, Unavailable
 from streams import metrics
 from streams.events import MICROSECONDS
 from streams.storage.marks import Mark
-from streams.storage.redis import OUTAGES, Primary
-from streams.storage.redis.primaries import identities
+from streams.storage.redis import OUTAGES, Primary, identities
 
 if TYPE_CHECKING:
     from streams.services import Services

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from processors.record import Record
 from streams.runtime.kafka import Offsets
-from streams.storage.redis.primaries import Primary, identities
+from streams.storage.redis import Primary, identities
 from streams.storage.store import Store
 from streams.topics import COVERS_CHANGED, DEAD_LETTERS, LISTINGS_DECIDED, PHOTOS_BACKFILL, PHOTOS_UPLOADED
 

@@ -5,7 +5,7 @@ from redis.client import Pipeline
 from streams.storage.redis.client import PAGE, Redis, Script, answers
 from streams.storage.redis.commands import Value
 from streams.storage.redis.errors import OUTAGES, REDIS_ERRORS
-from streams.storage.redis.primaries import SINGLE_THREADED, Primary
+from streams.storage.redis.primaries import SINGLE_THREADED, Primary, identities
 
 __all__ = [
     "OUTAGES",
@@ -18,4 +18,5 @@ __all__ = [
     "Script",
     "Value",
     "answers",
+    "identities",
 ]
